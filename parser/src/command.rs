@@ -172,6 +172,8 @@ pub struct Launch {
     pub records_waits: bool,
     /// Whether it may start before the previous kernel of its stream has ended (programmatic dependent launch).
     pub is_programmatic: bool,
+    /// Whether it is a kernel of Warpline's that stood in for one of a closed library, such as cuBLAS.
+    pub is_substitute: bool,
     pub(crate) caveats: Vec<Caveat>,
 }
 
