@@ -5,15 +5,15 @@ use std::path::{Path, PathBuf};
 
 use object::{Object, ObjectSection};
 
-use super::{Cubin, Disassembler, Listing, damaged, images};
+use super::{Cubin, Listings, damaged, images};
 use crate::common::input::Input;
 use crate::{Code, Error, Result};
 
-/// The device code in a file. Each cubin is disassembled when one of its kernels is first asked for.
+/// The device code in a file. A kernel is disassembled when it is asked for.
 #[derive(Debug)]
 pub struct Binary {
     path: PathBuf,
-    cubins: Vec<(Cubin, Option<Listing>)>,
+    cubins: Vec<(Cubin, Listings)>,
 }
 
 impl Binary {
@@ -28,7 +28,10 @@ impl Binary {
             let remedy = "compile it with `-gencode arch=compute_XX,code=sm_XX`";
             return Err(Error::new(path, format_args!("it holds no machine code for a GPU; {remedy}")));
         }
-        Ok(Self { path: path.to_owned(), cubins: cubins.into_iter().map(|cubin| (cubin, None)).collect() })
+        Ok(Self {
+            path: path.to_owned(),
+            cubins: cubins.into_iter().map(|cubin| (cubin, Listings::default())).collect(),
+        })
     }
 
     /// The file that it was read from.
@@ -39,16 +42,14 @@ impl Binary {
     /// The code of the kernel with this mangled name, unless the file lacks it. Of several builds it takes the one for
     /// `architecture` (90 for sm_90), or else the newest older one, or else the oldest.
     pub fn code(&mut self, kernel: &str, architecture: u32) -> Result<Option<Code>> {
-        let builds = self.cubins.iter_mut().filter(|(cubin, _)| cubin.kernel(kernel).is_some());
+        let builds =
+            self.cubins.iter_mut().filter_map(|(cubin, listings)| Some((cubin.kernel(kernel)?, &*cubin, listings)));
         let distance = |built: u32| (built > architecture, built.abs_diff(architecture));
-        let Some((cubin, listing)) = builds.min_by_key(|(cubin, _)| distance(cubin.architecture)) else {
+        let Some((symbol, cubin, listings)) = builds.min_by_key(|(_, cubin, _)| distance(cubin.architecture)) else {
             return Ok(None);
         };
-        if listing.is_none() {
-            let disassembled = Disassembler::find().and_then(|disassembler| disassembler.disassemble(cubin));
-            *listing = Some(disassembled.map_err(|error| Error::new(&self.path, error))?);
-        }
-        Ok(listing.as_ref().and_then(|listing| listing.code(cubin, kernel)))
+        let listing = listings.of_kernel(cubin, symbol).map_err(|error| Error::new(&self.path, error))?;
+        Ok(listing.code(cubin, kernel))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Fat binaries: the containers in which `nvcc` puts a cubin or PTX for each architecture.
 
+use std::ops::Range;
+
 use nom::Parser;
 use nom::bytes::complete::{tag, take};
 use nom::number::complete::{le_u16, le_u32, le_u64};
@@ -10,8 +12,10 @@ use crate::common::limits;
 
 /// How a fat binary starts.
 pub const FAT_BINARY_MAGIC: [u8; 4] = 0xba55_ed50_u32.to_le_bytes();
-/// How much of its start [`fat_binary_bytes`] needs.
+/// How much of its start [`image_area`] needs.
 pub const FAT_BINARY_HEADER_BYTES: u64 = 16;
+/// How much of the start of an image [`image_outline`] needs.
+pub const IMAGE_HEADER_BYTES: u64 = 64;
 const KIND_PTX: u16 = 1;
 const KIND_CUBIN: u16 = 2;
 const FLAG_LZ4: u64 = 0x2000;
@@ -101,10 +105,16 @@ pub fn images(mut bytes: &[u8]) -> Result<Vec<Image<'_>>, Error> {
     Ok(images)
 }
 
-/// The size of the fat binary that starts with `header`.
-pub fn fat_binary_bytes(header: &[u8]) -> Option<u64> {
+/// Where the images are in the fat binary that starts with `header`. It ends where they do.
+pub fn image_area(header: &[u8]) -> Option<Range<u64>> {
     let (_, (header_bytes, body_bytes)) = sizes(header).ok()?;
-    body_bytes.checked_add(header_bytes.into())
+    Some(header_bytes.into()..body_bytes.checked_add(header_bytes.into())?)
+}
+
+/// The image that starts with `header`, without its code, and the distance to the next one.
+pub fn image_outline(header: &[u8]) -> Option<(Image<'static>, u64)> {
+    let (_, (image, layout)) = image_header(header).ok()?;
+    Some((image, layout.payload_bytes.checked_add(layout.header_bytes.into())?))
 }
 
 /// The sizes of the header and of the rest.
@@ -118,13 +128,27 @@ fn container(input: &[u8]) -> Parsed<'_, &[u8]> {
     preceded(take(header_bytes), take(body_bytes as usize)).parse(input)
 }
 
-fn image(input: &[u8]) -> Parsed<'_, Image<'_>> {
+/// Where the parts of an image are.
+struct Layout {
+    header_bytes: u32,
+    payload_bytes: u64,
+    /// The place in the header that leads to the options, or 0.
+    options_at: u32,
+}
+
+fn image_header(input: &[u8]) -> Parsed<'_, (Image<'static>, Layout)> {
     let (rest, (kind, _version, header_bytes, payload_bytes)) = (le_u16, le_u16, le_u32, le_u64).parse(input)?;
     let (rest, (compressed_bytes, options_at, _, architecture)) = (le_u32, le_u32, le_u32, le_u32).parse(rest)?;
-    let (_, (_name, flags, _, expanded_bytes)) = (take(8_usize), le_u64, le_u64, le_u64).parse(rest)?;
-    let (rest, (header, payload)) = (take(header_bytes.max(64)), take(payload_bytes as usize)).parse(input)?;
-    let options = if kind == KIND_PTX && options_at != 0 { options(header, options_at)?.1 } else { &[] };
-    Ok((rest, Image { architecture, kind, flags, options, payload, compressed_bytes, expanded_bytes }))
+    let (rest, (_name, flags, _, expanded_bytes)) = (take(8_usize), le_u64, le_u64, le_u64).parse(rest)?;
+    let image = Image { architecture, kind, flags, options: &[], payload: &[], compressed_bytes, expanded_bytes };
+    Ok((rest, (image, Layout { header_bytes: header_bytes.max(IMAGE_HEADER_BYTES as u32), payload_bytes, options_at })))
+}
+
+fn image(input: &[u8]) -> Parsed<'_, Image<'_>> {
+    let (_, (image, Layout { header_bytes, payload_bytes, options_at })) = image_header(input)?;
+    let (rest, (header, payload)) = (take(header_bytes), take(payload_bytes as usize)).parse(input)?;
+    let options = if image.is_ptx() && options_at != 0 { options(header, options_at)?.1 } else { &[] };
+    Ok((rest, Image { options, payload, ..image }))
 }
 
 /// At `place` in the header of an image are the offset and the length of its options.

@@ -1,7 +1,7 @@
 //! Compiled device code: fat binaries, cubins, and the listings that `nvdisasm` prints for them.
 //!
 //! [`Binary`] goes from a program on disk to the [`Code`](crate::Code) of one of its kernels. The steps are also there
-//! one by one: [`images`] splits a fat binary, [`Cubin`] reads the ELF file in an image, [`Disassembler`] turns that
+//! one by one: [`images`] splits a fat binary, [`Cubin`] reads the ELF file in an image, [`Listings`] turns that
 //! into a [`Listing`], and [`Listing::code`] gathers a kernel and the functions that it calls. [`Ptx`] and [`link`]
 //! make a cubin where a fat binary has none that fits.
 
@@ -20,12 +20,14 @@ mod toolkit;
 pub use binary::Binary;
 pub use compiler::{Ptx, link};
 pub use cubin::{CUBIN_HEADER_BYTES, CUBIN_MAGIC, Cubin, Relocation, Section, Symbol, cubin_bytes};
-pub use disassembler::Disassembler;
-pub use fatbin::{FAT_BINARY_HEADER_BYTES, FAT_BINARY_MAGIC, Image, fat_binary_bytes, images};
+pub use disassembler::{Disassembler, Listings};
+pub use fatbin::{
+    FAT_BINARY_HEADER_BYTES, FAT_BINARY_MAGIC, IMAGE_HEADER_BYTES, Image, image_area, image_outline, images,
+};
 pub use info::{KernelInfo, Parameter};
 pub use listing::{Function, Listing, Statement};
 pub use operand::{Address, Operand, Value};
-pub use toolkit::find_cuda_tool;
+pub use toolkit::{find_cuda_tool, python_packages};
 
 /// Bytes in an instruction, from Volta on.
 pub const INSTRUCTION_BYTES: u32 = 16;

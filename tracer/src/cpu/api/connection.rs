@@ -96,15 +96,6 @@ impl<'a> Connection<'a> {
         if std::mem::replace(&mut self.is_answered, true) { Ok(()) } else { self.send_status(status) }
     }
 
-    pub(super) fn read_text(&mut self, address: u64) -> Answer<String> {
-        self.request(RequestKind::ReadText, address, 0)?;
-        let mut length = 0_u64;
-        self.socket.read_exact(length.as_mut_bytes())?;
-        let mut text = vec![0; length as usize];
-        self.socket.read_exact(&mut text)?;
-        Ok(String::from_utf8_lossy(&text).into_owned())
-    }
-
     /// Deals with a message that comes while a kernel waits for the host.
     fn receive_while_busy(&mut self) -> io::Result<()> {
         let message = self.receive()?;

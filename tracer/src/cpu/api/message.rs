@@ -9,10 +9,11 @@ pub(super) const MESSAGE_BYTES: usize = size_of::<u64>() + size_of::<Call>();
 /// What a process tells us. It then waits, and serves our [`Request`]s, until we let it return.
 pub(super) enum Message {
     Call(Call),
-    FatBinary(Registration),
-    /// A kernel, or a `__device__` or `__constant__` variable.
-    Symbol(Registration),
-    ManagedVariable(Registration),
+    /// The process has this many new [`Registration`]s at this address.
+    Registrations {
+        address: u64,
+        count: u64,
+    },
     /// The program is about to exit, or to unload a library.
     Unregistration,
     /// The process has called `exit`, or returned from `main`, with this status.
@@ -32,15 +33,25 @@ pub(super) struct Call {
     pub(super) words: [u64; MAX_ARGUMENTS],
 }
 
-/// Addresses in the process.
-#[derive(FromBytes)]
+/// Something that the process has noted since its last call. The addresses are its own.
+#[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub(super) struct Registration {
+    pub(super) kind: u64,
     pub(super) fat_binary: u64,
     /// What stands for the symbol in host code.
     pub(super) host_address: u64,
     /// The symbol's name in device code.
     pub(super) name: u64,
+}
+
+impl Registration {
+    pub(super) const FAT_BINARY: u64 = 0;
+    /// A kernel, or a `__device__` or `__constant__` variable.
+    pub(super) const SYMBOL: u64 = 1;
+    pub(super) const MANAGED_VARIABLE: u64 = 2;
+    /// PyTorch has asked whether it may use cuDNN.
+    pub(super) const CUDNN_REFUSAL: u64 = 3;
 }
 
 /// What we ask of a process that waits for an answer.
@@ -58,8 +69,6 @@ pub(super) enum RequestKind {
     /// The call returns, with `address` as its status.
     Return,
     Read,
-    /// The process sends the length of a C string, and then its bytes.
-    ReadText,
     Write,
     Print,
     /// A [`FilePart`] follows.
@@ -79,14 +88,12 @@ pub(super) struct FilePart {
 impl Message {
     pub(super) fn parse(bytes: &[u8; MESSAGE_BYTES]) -> Option<Self> {
         let (kind, body) = u64::read_from_prefix(bytes).ok()?;
-        let (registration, _) = Registration::read_from_prefix(body).ok()?;
+        let ([address, count], _) = <[u64; 2]>::read_from_prefix(body).ok()?;
         Some(match kind {
             0 => Self::Call(Call::read_from_bytes(body).ok()?),
-            1 => Self::FatBinary(registration),
-            2 => Self::Symbol(registration),
-            3 => Self::ManagedVariable(registration),
-            4 => Self::Unregistration,
-            5 => Self::Exit(body[0]),
+            1 => Self::Registrations { address, count },
+            2 => Self::Unregistration,
+            3 => Self::Exit(body[0]),
             _ => return None,
         })
     }

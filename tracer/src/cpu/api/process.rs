@@ -13,7 +13,7 @@ use super::message::{Call, Message, Registration};
 use super::table::Table;
 use super::{driver, runtime};
 use crate::cpu::Options;
-use crate::cpu::context::{Answer, Context, Current, Failure, Registry, Status, Timer, read_fat_binary};
+use crate::cpu::context::{Answer, Context, Current, Failure, Host, Registry, Status, Timer};
 use crate::error::{Error, Result};
 use crate::recorder::Recorder;
 use crate::server::{Service, Socket};
@@ -51,7 +51,7 @@ impl Api {
             let Ok(message) = process.connection.next_message() else { return Ok(false) };
             let status = match self.answer(process, &message, recorder) {
                 Ok(()) => Status::Success,
-                Err(Failure::Refused(status, _)) => status,
+                Err(Failure::Refused(status, _) | Failure::Declined(status)) => status,
                 Err(Failure::Fatal(error)) => return Err(with_waiting_call(error, &process.connection)),
                 Err(Failure::Disconnected) => return Ok(false),
             };
@@ -65,15 +65,10 @@ impl Api {
     fn answer(&self, process: &mut Process<'_>, message: &Message, recorder: &mut Recorder<'_>) -> Answer {
         let Process { connection: host, number, registry, context, exit_status, refusals } = process;
         match message {
-            Message::FatBinary(Registration { fat_binary, .. }) => {
-                let wrapper = Pointer::<__fatBinC_Wrapper_t>::new(*fat_binary).read(host)?;
-                registry.add_fat_binary(*fat_binary, read_fat_binary(host, wrapper.data)?, wrapper.parts(host)?);
-            }
-            Message::Symbol(Registration { fat_binary, host_address, name }) => {
-                registry.add_symbol(*fat_binary, *host_address, host.read_text(*name)?);
-            }
-            Message::ManagedVariable(Registration { fat_binary, host_address, name }) => {
-                registry.add_managed_variable(*fat_binary, *host_address, host.read_text(*name)?);
+            Message::Registrations { address, count } => {
+                for registration in Pointer::new(*address).read_array(host, *count as usize)? {
+                    register(&registration, registry, host, recorder)?;
+                }
             }
             Message::Unregistration => {
                 if let Some(context) = context {
@@ -85,7 +80,7 @@ impl Api {
                 let context = match context {
                     Some(context) => context,
                     None => {
-                        let gpu = self.gpu.clone().unwrap_or_else(|| registry.gpu());
+                        let gpu = self.gpu.clone().unwrap_or_else(|| registry.gpu(host));
                         let mut new = Context::new(*number, gpu, Timer::new(self.options.untimed, recorder)?)?;
                         new.device.allows_stray_stores = self.options.allows_stray_stores;
                         context.insert(new)
@@ -112,6 +107,23 @@ impl Api {
         }
         Ok(())
     }
+}
+
+fn register(new: &Registration, registry: &mut Registry, host: &mut dyn Host, recorder: &mut Recorder<'_>) -> Answer {
+    match new.kind {
+        Registration::FAT_BINARY => {
+            let wrapper = Pointer::<__fatBinC_Wrapper_t>::new(new.fat_binary).read(host)?;
+            registry.add_fat_binary(new.fat_binary, wrapper.data, wrapper.parts(host)?);
+        }
+        Registration::SYMBOL => registry.add_symbol(new.fat_binary, new.host_address, new.name),
+        Registration::MANAGED_VARIABLE => registry.add_managed_variable(new.fat_binary, new.host_address, new.name),
+        Registration::CUDNN_REFUSAL => recorder.warn(
+            "PyTorch was told that cuDNN is off, so convolution, batch normalisation and attention use PyTorch's own \
+             kernels. On a GPU it may take cuDNN's, which can be much faster",
+        ),
+        _ => return Err(Failure::Disconnected),
+    }
+    Ok(())
 }
 
 fn with_waiting_call(error: Error, connection: &Connection<'_>) -> Error {

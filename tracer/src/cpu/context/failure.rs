@@ -63,6 +63,8 @@ impl Status {
 pub(crate) enum Failure {
     /// CUDA would refuse it too, so the program gets the status and goes on. The user also gets the reason.
     Refused(Status, Option<String>),
+    /// The program gets the status, and is known to do just as well without the call. So the user is not told.
+    Declined(Status),
     /// The capture cannot go on.
     Fatal(Error),
     /// The program has gone.

@@ -1,10 +1,10 @@
 //! Loading a cubin: addresses for its functions and variables, and the relocations that refer to them.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
 
-use warpline_parser::sass::{Cubin, Disassembler, INSTRUCTION_BYTES, KernelInfo, Listing, Relocation, Section};
+use warpline_parser::sass::{Cubin, INSTRUCTION_BYTES, KernelInfo, Listings, Relocation, Section};
 
 use super::{Device, Program};
 use crate::cpu::machine::Pool;
@@ -24,7 +24,7 @@ pub(crate) struct Module {
     pub(super) cubin: Cubin,
     /// The address of each section; 0 if it has none.
     addresses: Vec<u64>,
-    listing: OnceCell<Listing>,
+    listings: RefCell<Listings>,
     /// The kernels that have been asked for, by the index of their symbol.
     kernels: Vec<OnceCell<Rc<Kernel>>>,
     /// A module that has been unloaded keeps its index, but has no memory.
@@ -71,7 +71,7 @@ impl Device {
             });
         }
         let kernels = cubin.symbols.iter().map(|_| OnceCell::new()).collect();
-        let module = Module { cubin, addresses, listing: OnceCell::new(), kernels, is_loaded: Cell::new(true) };
+        let module = Module { cubin, addresses, listings: RefCell::default(), kernels, is_loaded: Cell::new(true) };
         self.initialize(&module)?;
         self.modules.push(Rc::new(module));
         Ok(self.modules.len() - 1)
@@ -149,9 +149,11 @@ impl Device {
             let name = brief_name(&kernel.name);
             return Err(Error::new(format!("the program launches {name}, whose module it has unloaded")));
         }
-        let disassemble =
-            || Disassembler::find().and_then(|found| found.disassemble(&module.cubin)).map_err(Error::new);
-        let decode = || Program::new(module, once(&module.listing, disassemble)?, &kernel.name, &self.gpu).map(Rc::new);
+        let decode = || {
+            let mut listings = module.listings.borrow_mut();
+            let listing = listings.of_kernel(&module.cubin, kernel.symbol).map_err(Error::new)?;
+            Program::new(module, listing, &kernel.name, &self.gpu).map(Rc::new)
+        };
         once(&kernel.program, decode).cloned()
     }
 }

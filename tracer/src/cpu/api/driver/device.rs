@@ -9,6 +9,11 @@ use crate::cpu::api::table::Table;
 use crate::cpu::context::{Answer, Current, Status, require, require_that};
 
 pub(super) fn add_calls(table: &mut Table) {
+    // `trace` itself says why it refuses a call, so the driver's log stays empty.
+    table.add("cuLogsRegisterCallback", |cuda: &mut Current, _function: u64, _data: u64, handle: Pointer<u64>| {
+        handle.write_unless_null(cuda, 1)
+    });
+    table.add("cuLogsUnregisterCallback", |_: &mut Current| Ok(()));
     table.add("cuInit", init);
     table.add("cuDeviceGet", |cuda: &mut Current, result: Pointer<u32>, number| {
         check_device(number).and_then(|()| result.write(cuda, number))

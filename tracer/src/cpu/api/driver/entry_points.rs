@@ -10,7 +10,6 @@ use crate::cpu::api::headers::driver as cu;
 use crate::cpu::api::message::{Call, c_text};
 use crate::cpu::api::table::Table;
 use crate::cpu::context::{Answer, Current, Status, read_text, require_that};
-use crate::error::Error;
 
 /// The version of CUDA that widened sizes and device addresses to 64 bits.
 const WIDENING_VERSION: u32 = 3020;
@@ -30,25 +29,6 @@ static SYMBOLS: LazyLock<FxHashMap<&str, Vec<(u32, &str)>>> = LazyLock::new(|| {
 
 pub(super) fn add_calls(table: &mut Table) {
     table.add("cuGetProcAddress", get_symbol);
-    table.add("cuGetExportTable", get_export_table);
-    table.add("cuLogsRegisterCallback", |_: &mut Current| {
-        Err(Status::NotSupported.because("the CPU back end keeps no log"))
-    });
-}
-
-/// Callers such as NVRTC and PyTorch go on without their table. NVIDIA's runtime cannot, and it gets here only if we
-/// have failed to redirect it.
-fn get_export_table(cuda: &mut Current, _table: u64, id: Pointer<[u8; 16]>) -> Answer {
-    const TABLE_OF_THE_RUNTIME: u128 = 0x6bd5fb6c_5bf4_e74a_8987_d93912fd9df9;
-    if u128::from_be_bytes(id.read(cuda.host)?) != TABLE_OF_THE_RUNTIME {
-        return Err(Status::NotSupported.because(
-            "the driver's private tables are not documented. NVRTC does without them, but NVIDIA's cuBLAS does not",
-        ));
-    }
-    let message = "the program or one of its libraries has the static CUDA runtime and is stripped, or its runtime is \
-                   older than CUDA 12. Build it without `strip` and `-s`, or with `nvcc -cudart shared`. For a closed \
-                   library such as cuBLAS, trace it with --device gpu";
-    Err(Error::new(message).into())
 }
 
 /// Whether the call is of a first revision whose parameters are not those that we take.

@@ -14,6 +14,7 @@ mod jit;
 mod linking;
 mod memory;
 mod modules;
+mod private_tables;
 mod runtime;
 mod tensor_maps;
 mod textures;
@@ -36,6 +37,7 @@ pub(super) fn add_calls(table: &mut Table) {
     linking::add_calls(table);
     memory::add_calls(table);
     modules::add_calls(table);
+    private_tables::add_calls(table);
     tensor_maps::add_calls(table);
     textures::add_calls(table);
     virtual_memory::add_calls(table);
@@ -47,7 +49,7 @@ pub(super) fn add_calls(table: &mut Table) {
          cuCtxPopCurrent cuCtxSetCurrent cuCtxGetCurrent cuCtxGetDevice",
     );
     table.set_needs(Needs::Nothing, "cuInit cuDriverGetVersion cuGetProcAddress cuGetExportTable");
-    table.set_needs(Needs::Nothing, "cuLogsRegisterCallback");
+    table.set_needs(Needs::Nothing, "cuLogsRegisterCallback cuLogsUnregisterCallback");
     table.set_needs(Needs::Driver, "cudaDriverGetVersion cudaRuntimeGetVersion");
     table.set_needs(Needs::Driver, "cudaGetDevice cudaGetDeviceCount cudaGetDeviceProperties cudaDeviceGetAttribute");
     table.set_needs(Needs::PrimaryContext, "cudaSetDevice");

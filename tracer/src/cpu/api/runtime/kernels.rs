@@ -8,7 +8,7 @@ use crate::cpu::api::arguments::{Caller, Pointer};
 use crate::cpu::api::headers::{self, cudaFuncAttributes, cudaLaunchAttribute, cudaLaunchConfig_t};
 use crate::cpu::api::table::{Table, WhileBusy};
 use crate::cpu::context::{
-    Answer, Configuration, Context, Current, EventHandle, Operation, Status, StreamHandle, require_that,
+    Answer, Configuration, Context, Current, EventHandle, Failure, Operation, Status, StreamHandle, require_that,
 };
 use crate::cpu::executor::Kernel;
 use crate::names::brief_name;
@@ -141,6 +141,9 @@ fn get_attributes(cuda: &mut Current, result: Pointer<cudaFuncAttributes>, funct
     result.write(cuda, attributes)
 }
 
+/// An attribute that none of our GPUs has. Triton tries it, and raises the limit on shared memory if that fails.
+const SHARED_MEMORY_MODE: u32 = 17;
+
 fn set_attribute(cuda: &mut Current, function: u64, attribute: u32, value: u32) -> Answer {
     let kernel = cuda.kernel(function)?;
     let room = cuda.context.device.properties.max_shared_bytes_per_block.saturating_sub(kernel.static_shared_bytes);
@@ -167,6 +170,7 @@ fn set_attribute(cuda: &mut Current, function: u64, attribute: u32, value: u32) 
             check_scheduling_policy(value)?;
             settings.cluster_scheduling_policy = value;
         }
+        SHARED_MEMORY_MODE => return Err(Failure::Declined(Status::InvalidValue)),
         _ => return Err(Status::InvalidValue.because(format_args!("a kernel has no attribute {attribute} to set"))),
     }
     Ok(())

@@ -20,19 +20,22 @@ struct call {
 };
 
 struct registration {
+    uint64_t kind;
     const void *fat_binary, *host_address, *name;
 };
+
+enum { CALL, REGISTRATIONS, UNREGISTRATION, EXIT };
 
 struct message {
     uint64_t kind;
     union {
         struct call call;
-        struct registration registration;
+        struct { const struct registration *first; size_t count; } registrations;
         uint8_t exit_status;
     };
 };
 
-enum { RETURN, READ, READ_TEXT, WRITE, PRINT, MAP, CALL_BACK };
+enum { RETURN, READ, WRITE, PRINT, MAP, CALL_BACK };
 
 // The same number in the runtime and in the driver.
 enum { NOT_PERMITTED = 800 };
@@ -57,7 +60,7 @@ static uint32_t threads;
 static __thread int is_called_back;
 
 // What the program has registered. It is sent with the first call, because a program may fork before that.
-static struct message *registrations;
+static struct registration *registrations;
 static size_t registered, sent;
 
 static _Noreturn void stop(const char *cause) {
@@ -136,11 +139,6 @@ static int exchange(const struct message *message) {
         switch (request.kind) {
             case RETURN: return request.address;
             case READ: send_all(address, request.length); break;
-            case READ_TEXT:
-                request.length = strlen(address);
-                send_all(&request.length, sizeof request.length);
-                send_all(address, request.length);
-                break;
             case WRITE: receive_all(address, request.length); break;
             case PRINT: print(request.length); break;
             case MAP: map(address, request.length); break;
@@ -167,7 +165,7 @@ void warpline_register(enum kind kind, const void *fat_binary, const void *host_
     const int was_held = pthread_mutex_lock(&lock);
     registrations = realloc(registrations, (registered + 1) * sizeof *registrations);
     if (!registrations) stop("error: cannot register a kernel");
-    registrations[registered++] = (struct message){kind, .registration = {fat_binary, host_address, name}};
+    registrations[registered++] = (struct registration){kind, fat_binary, host_address, name};
     if (!was_held) pthread_mutex_unlock(&lock);
 }
 
@@ -177,12 +175,19 @@ void warpline_unregister(const void *fat_binary) {
     // A library that is unloaded takes with it the memory that its registrations point to.
     size_t kept = 0;
     for (size_t i = 0, were_sent = sent; i < registered; i++) {
-        if (registrations[i].registration.fat_binary != fat_binary) registrations[kept++] = registrations[i];
+        if (registrations[i].fat_binary != fat_binary) registrations[kept++] = registrations[i];
         else sent -= i < were_sent;
     }
     registered = kept;
-    if (channel >= 0) exchange(&(struct message){UNREGISTRATION, .registration = {.fat_binary = fat_binary}});
+    if (channel >= 0) exchange(&(struct message){UNREGISTRATION, .exit_status = 0});
     pthread_mutex_unlock(&lock);
+}
+
+// The loader makes PyTorch call this when it asks whether it may use cuDNN.
+EXPORT int warpline_refuse_cudnn(void) {
+    static int was_asked;
+    if (!__atomic_exchange_n(&was_asked, 1, __ATOMIC_RELAXED)) warpline_register(CUDNN_REFUSAL, NULL, NULL, NULL);
+    return 0;
 }
 
 int warpline_call(int cuda_major, const char *name, const uint64_t arguments[MAX_ARGUMENTS]) {
@@ -193,7 +198,9 @@ int warpline_call(int cuda_major, const char *name, const uint64_t arguments[MAX
     strncpy(message.call.name, name, sizeof message.call.name - 1);
     memcpy(message.call.arguments, arguments, sizeof message.call.arguments);
     if (channel < 0) open_channel();
-    while (sent < registered) exchange(&registrations[sent++]);
+    if (sent < registered)
+        exchange(&(struct message){REGISTRATIONS, .registrations = {registrations + sent, registered - sent}});
+    sent = registered;
     const int result = exchange(&message);
     pthread_mutex_unlock(&lock);
     return result;

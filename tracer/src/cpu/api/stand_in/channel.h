@@ -9,8 +9,8 @@
 enum { MAX_ARGUMENTS = 15 };
 #define ARGUMENTS(...) ((const uint64_t[MAX_ARGUMENTS]){__VA_ARGS__})
 
-// The kinds of message, as in ../message.rs.
-enum kind { CALL, FAT_BINARY, SYMBOL, MANAGED_VARIABLE, UNREGISTRATION, EXIT };
+// The kinds of registration, as in ../message.rs.
+enum kind { FAT_BINARY, SYMBOL, MANAGED_VARIABLE, CUDNN_REFUSAL };
 
 // Sends a call, and serves what `trace` asks of this process until it gives the result. The driver gives 0 as its
 // `cuda_major`.

@@ -1,7 +1,8 @@
 // libcuda.so.1. Most calls in driver_calls.txt are simply forwarded. Here are those that need something of this
-// process: its symbols, or the result of one of its functions.
+// process: its symbols, its stack, or the result of one of its functions.
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <execinfo.h>
 #include <stddef.h>
 
 #include "channel.h"
@@ -26,6 +27,22 @@ EXPORT int cuGetProcAddress_v2(const char *name, void **function, int version, u
 EXPORT int cuGetProcAddress(const char *name, void **function, int version, uint64_t flags) {
     const int error = cuGetProcAddress_v2(name, function, version, flags, NULL);
     return error || *function ? error : NOT_FOUND;
+}
+
+// NVIDIA's closed libraries ask for this as they start. `trace` also gets the files and the names of the functions that
+// led here, innermost first, so that it can say which call of the program is the cause.
+EXPORT int cuGetExportTable(const void **table, const void *id) {
+    enum { MAX_CALLERS = 64 };
+    void *addresses[MAX_CALLERS];
+    struct { const char *file, *function; } callers[MAX_CALLERS];
+    int count = 0;
+    for (int i = 1, depth = backtrace(addresses, MAX_CALLERS); i < depth; i++) {
+        Dl_info found;
+        // A return address may lie just after the end of its function.
+        if (!dladdr((char *)addresses[i] - 1, &found)) continue;
+        callers[count].file = found.dli_fname, callers[count++].function = found.dli_sname ? found.dli_sname : "";
+    }
+    return forward(__func__, ARGUMENTS((uint64_t)table, (uint64_t)id, (uint64_t)callers, count));
 }
 
 // `trace` answers these, whose forwarders are in another file of this library.

@@ -51,6 +51,6 @@ EXPORT unsigned la_objopen(struct link_map *object, Lmid_t space, uintptr_t *coo
     (void)space, (void)cookie;
     for (int i = 0; i < LIBRARIES; i++)
         if (!strcmp(object->l_name, paths[i])) return 0;
-    redirect_runtime(object);
+    redirect_functions(object);
     return 0;
 }

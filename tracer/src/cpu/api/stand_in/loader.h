@@ -9,8 +9,9 @@ enum library { RUNTIME_12, RUNTIME_13, DRIVER, LIBRARIES };
 // Where one of our libraries is.
 const char *path_of(enum library library);
 
-// If `object` holds a copy of NVIDIA's runtime, makes each of its functions jump to ours.
-void redirect_runtime(const struct link_map *object);
+// If `object` holds a copy of NVIDIA's runtime, makes each of its functions jump to ours. If it is PyTorch, turns
+// cuDNN off.
+void redirect_functions(const struct link_map *object);
 
 // A symbol table of an ELF file, which is mapped for reading.
 struct symbols {

@@ -1,5 +1,6 @@
 // Redirecting the static runtime. It reaches the driver through undocumented tables, so no stand-in driver can serve it.
 // Instead, the start of each of its functions is overwritten, in memory, with a jump to the same function of ours.
+// The same is done to two functions of PyTorch.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
@@ -83,14 +84,25 @@ static void write_jump(uintptr_t address, struct slot *slot) {
     _exit(1);
 }
 
-void redirect_runtime(const struct link_map *object) {
+// No variable keeps PyTorch from cuDNN, which cannot run without a GPU. It asks these before each use:
+// `at::Context::userEnabledCuDNN() const` and `at::Context::userEnabledCuDNNSDP() const`.
+static struct slot *slot_in_pytorch(const char *name) {
+    static struct slot refusal = {bind_and_jump, "warpline_refuse_cudnn", DRIVER};
+    const int asks = !strcmp(name, "_ZNK2at7Context16userEnabledCuDNNEv") ||
+                     !strcmp(name, "_ZNK2at7Context19userEnabledCuDNNSDPEv");
+    return asks ? &refusal : NULL;
+}
+
+void redirect_functions(const struct link_map *object) {
     struct symbols symbols;
     if (!open_symbols(object, &symbols)) return;
-    const enum library library = find_runtime(&symbols);
+    const int is_pytorch = strstr(object->l_name, "libtorch_cpu.so") != NULL;
+    const enum library library = is_pytorch ? DRIVER : find_runtime(&symbols);
     for (size_t i = 0; library != LIBRARIES && i < symbols.count; i++) {
         const ElfW(Sym) *function = &symbols.entries[i];
+        const char *name = function_name(&symbols, i);
         const int has_room = function->st_size >= sizeof(struct jump) || function->st_value % FUNCTION_ALIGNMENT == 0;
-        struct slot *slot = has_room ? slot_of(library, function_name(&symbols, i)) : NULL;
+        struct slot *slot = !has_room ? NULL : is_pytorch ? slot_in_pytorch(name) : slot_of(library, name);
         if (slot) write_jump(object->l_addr + function->st_value, slot);
     }
     close_symbols(&symbols);
@@ -99,6 +111,6 @@ void redirect_runtime(const struct link_map *object) {
 #else
 
 // The runtime is left as it is, and the stand-in driver tells the user to link the shared one.
-void redirect_runtime(const struct link_map *object) { (void)object; }
+void redirect_functions(const struct link_map *object) { (void)object; }
 
 #endif

@@ -35,6 +35,8 @@ pub(crate) fn install(folder: &Path, program: &mut Command) -> Result<()> {
         format!("cannot put the stand-in CUDA runtime in {} (set TMPDIR to another folder)", folder.display());
     LIBRARIES.iter().try_for_each(|(name, bytes)| fs::write(folder.join(name), bytes)).context(&attempt)?;
     program.env("WARPLINE_CPU_FOLDER", folder);
+    // Triton links its launcher with the driver, which it would look for with `ldconfig`.
+    program.env("TRITON_LIBCUDA_PATH", folder);
     let auditor = env::join_paths([folder.join(LIBRARIES[0].0)]).context(&attempt)?;
     let (auditors, tunables) = (inherited(program, "LD_AUDIT"), inherited(program, "GLIBC_TUNABLES"));
     program.env("LD_AUDIT", list([auditors, Some(auditor)]));

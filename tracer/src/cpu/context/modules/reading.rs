@@ -1,6 +1,8 @@
 //! Reading device code and names from the process, whose sizes show only as they are read.
 
-use warpline_parser::sass;
+use std::ops::Range;
+
+use warpline_parser::sass::{self, Image};
 
 use crate::cpu::context::{Answer, Host, Status, require_that};
 
@@ -35,9 +37,26 @@ pub(crate) fn read_text(host: &mut dyn Host, address: u64) -> Answer<String> {
     }
 }
 
-pub(crate) fn read_fat_binary(host: &mut dyn Host, address: u64) -> Answer<Vec<u8>> {
+fn read_image_area(host: &mut dyn Host, address: u64) -> Answer<Range<u64>> {
     let header = read_bytes(host, address, sass::FAT_BINARY_HEADER_BYTES)?;
-    read_bytes(host, address, sass::fat_binary_bytes(&header).ok_or(Status::InvalidKernelImage)?)
+    Ok(sass::image_area(&header).ok_or(Status::InvalidKernelImage)?)
+}
+
+pub(crate) fn read_fat_binary(host: &mut dyn Host, address: u64) -> Answer<Vec<u8>> {
+    let end = read_image_area(host, address)?.end;
+    read_bytes(host, address, end)
+}
+
+/// The images of a fat binary, without their code.
+pub(super) fn read_outlines(host: &mut dyn Host, address: u64) -> Answer<Vec<Image<'static>>> {
+    let (Range { start: mut next, end }, mut outlines) = (read_image_area(host, address)?, Vec::new());
+    while next < end.min(MAX_BYTES) {
+        let header = read_bytes(host, address.wrapping_add(next), sass::IMAGE_HEADER_BYTES.min(end - next))?;
+        let (image, bytes) = sass::image_outline(&header).ok_or(Status::InvalidKernelImage)?;
+        outlines.push(image);
+        next = next.saturating_add(bytes);
+    }
+    Ok(outlines)
 }
 
 pub(crate) fn read_cubin(host: &mut dyn Host, address: u64) -> Answer<Vec<u8>> {
