@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::{Blocks, Code, WARP_SIZE};
+use crate::{Blocks, Code, NvtxRange, WARP_SIZE};
 
 /// A stream. 0 is the legacy default stream, which orders itself against every stream that is not non-blocking.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -174,6 +174,8 @@ pub struct Launch {
     pub is_programmatic: bool,
     /// Whether it is a kernel of Warpline's that stood in for one of a closed library, such as cuBLAS.
     pub is_substitute: bool,
+    /// The NVTX ranges that were open, outermost first. A child has those of its parent.
+    pub ranges: Vec<NvtxRange>,
     pub(crate) caveats: Vec<Caveat>,
 }
 

@@ -38,6 +38,7 @@ mod command;
 mod detail;
 mod error;
 mod opcode;
+mod range;
 mod warp;
 
 pub use address::{Addresses, Mask, WARP_SIZE};
@@ -48,6 +49,7 @@ pub use command::{
 pub use detail::{Detail, Transfers};
 pub use error::{Error, Position, Result};
 pub use opcode::{Class, Opcode, Space};
+pub use range::NvtxRange;
 pub use warp::{Batch, BatchLength, Block, Blocks, Run, WarpInstruction, WarpReader};
 
 #[cfg(feature = "formats")]

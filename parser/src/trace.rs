@@ -10,7 +10,7 @@ use crate::common::run_info::RunInfo;
 use crate::look_back::LookBack;
 use crate::sass::Binary;
 use crate::text::TextTrace;
-use crate::{Command, Kernel, Launch, Result, Warnings, wtrace};
+use crate::{Command, Kernel, Launch, NvtxRange, Result, Warnings, wtrace};
 
 /// A recorded run: an iterator over its commands, which ends after the first error.
 ///
@@ -18,7 +18,7 @@ use crate::{Command, Kernel, Launch, Result, Warnings, wtrace};
 /// a temporary file in [`std::env::temp_dir`] for as long as its [`Kernel`] lives.
 pub struct Trace {
     reader: Box<dyn FormatReader>,
-    selection: Box<Selection>,
+    selection: Selection,
     look_back: Option<LookBack>,
     warnings: Warnings,
     attacher: Option<Attacher>,
@@ -44,7 +44,7 @@ impl Trace {
         };
         let trace = Self {
             reader,
-            selection: Box::new(|_| true),
+            selection: Selection::default(),
             look_back: None,
             warnings: Warnings::default(),
             attacher: None,
@@ -104,7 +104,12 @@ impl Trace {
 
     /// Skips, without reading them, the launches whose [`crate::Launch::id`] is not `wanted`.
     pub fn retain_launches(&mut self, wanted: impl Fn(u64) -> bool + Send + 'static) {
-        self.selection = Box::new(wanted);
+        self.selection.ids = Some(Box::new(wanted));
+    }
+
+    /// Also skips the launches whose [`crate::Launch::ranges`] are not `wanted`.
+    pub fn retain_ranges(&mut self, wanted: impl Fn(&[NvtxRange]) -> bool + Send + 'static) {
+        self.selection.ranges = Some(Box::new(wanted));
     }
 
     /// Makes up for the launches that are not retained, or that the trace lacks, with a [`Command::Skipped`] before the

@@ -61,9 +61,9 @@ pub(crate) fn doubt_mark(partial: bool, has_caveats: bool) -> &'static str {
     }
 }
 
-/// `text` followed by a [`doubt_mark`], which may be empty.
+/// `text` followed by a mark such as [`doubt_mark`]. Either may be empty.
 pub(crate) fn marked(text: String, mark: &str) -> String {
-    if mark.is_empty() { text } else { format!("{text} {mark}") }
+    if text.is_empty() || mark.is_empty() { text + mark } else { format!("{text} {mark}") }
 }
 
 /// Caveats as one field of a CSV file, which is empty if there are none.

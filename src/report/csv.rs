@@ -37,6 +37,7 @@ const COLUMNS: &[(&str, Field)] = &[
     ("registers", |kernel| kernel.result.launch.registers.to_string()),
     ("shared_bytes", |kernel| kernel.result.launch.shared_bytes.to_string()),
     ("limiter", |kernel| kernel.limiter().name.to_owned()),
+    ("substitute", |kernel| kernel.result.launch.is_substitute.to_string()),
 ];
 
 impl Csv {

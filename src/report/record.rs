@@ -20,6 +20,7 @@ pub(super) struct KernelRecord<'a> {
     thread_instructions: u64,
     partial: bool,
     caveats: &'a [String],
+    substitute: bool,
     launch_cycles: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     parent: Option<u64>,
@@ -55,6 +56,7 @@ impl<'a> KernelRecord<'a> {
             thread_instructions: kernel.count(Counter::ThreadInstructions),
             partial: kernel.result.partial,
             caveats: &kernel.result.caveats,
+            substitute: launch.is_substitute,
             launch_cycles: kernel.result.launch_cycles,
             parent: launch.parent.map(|parent| parent.launch),
             grid: shape(launch.grid),

@@ -38,6 +38,8 @@ pub(super) struct RunRecord<'a> {
     cycles: u64,
     seconds: f64,
     elapsed_seconds: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    substitute_share: Option<f64>,
     transfers: &'a Transfers,
     warp_instructions: u64,
     thread_instructions: u64,
@@ -83,6 +85,7 @@ impl Run {
             cycles: self.totals.cycles,
             seconds: self.machine.seconds(self.totals.cycles),
             elapsed_seconds: self.elapsed_seconds(),
+            substitute_share: self.totals.substitute_share(),
             transfers: &self.totals.transfers,
             warp_instructions: self.warp_instructions(),
             thread_instructions: self.totals.amounts.counters[Counter::ThreadInstructions],

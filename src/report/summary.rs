@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::analysis::{Amounts, Rates};
 use super::source::Sources;
-use super::{Analysis, Report, Run, doubt_mark, terminal};
+use super::{Analysis, Report, Run, doubt_mark, marked, substitute_mark, terminal};
 use crate::io::Spool;
 use crate::io::Table;
 use crate::io::number::{counted, decimal, grouped, percent, ratio, scaled};
@@ -36,6 +36,7 @@ struct Function {
     amounts: Amounts,
     partial: bool,
     has_caveats: bool,
+    is_substitute: bool,
     longest: Option<Longest>,
 }
 
@@ -89,6 +90,7 @@ impl Function {
         self.amounts += &kernel.amounts;
         self.partial |= kernel.result.partial;
         self.has_caveats |= !kernel.result.caveats.is_empty();
+        self.is_substitute |= kernel.result.launch.is_substitute;
         if self.longest.as_ref().is_none_or(|longest| cycles > longest.cycles) {
             self.longest =
                 Some(Longest { cycles, limiter: kernel.limiter().name, description: terminal::describe(kernel) });
@@ -113,7 +115,10 @@ fn write_functions(out: &mut dyn Write, functions: &HashMap<String, Function>, r
             percent(rates.l1_hit_rate),
             percent(rates.l2_hit_rate),
             function.longest.as_ref().map(|longest| longest.limiter).unwrap_or_default().to_owned(),
-            doubt_mark(function.partial, function.has_caveats).to_owned(),
+            marked(
+                substitute_mark(function.is_substitute).to_owned(),
+                doubt_mark(function.partial, function.has_caveats),
+            ),
         ]);
     }
     write!(out, "\n{table}")?;
@@ -151,5 +156,5 @@ fn write_totals(out: &mut dyn Write, run: &Run) -> Result<()> {
             counted(run.totals.max_total_param_size, "byte")
         )?;
     }
-    Ok(())
+    Ok(run.totals.substitute_note().iter().try_for_each(|note| writeln!(out, "{note}"))?)
 }

@@ -7,6 +7,7 @@ use warpline_sim_core::{Counter, InstructionResult, Stall, Stalls};
 
 use super::analysis::{Analysis, ranked};
 use super::source::Sources;
+use super::substitute_mark;
 use crate::io::Table;
 use crate::io::number::{bytes, decimal, grouped, percent, ratio, scaled};
 use crate::io::text::{printable, short_name, shorten};
@@ -47,7 +48,8 @@ fn heading(kernel: &Analysis) -> String {
     if let Some(parent) = launch.parent {
         heading += &format!(", launched by kernel {}", parent.launch);
     }
-    if kernel.result.partial { heading + "  (partial)" } else { heading }
+    let marks = [substitute_mark(launch.is_substitute), if kernel.result.partial { "(partial)" } else { "" }];
+    marks.iter().filter(|mark| !mark.is_empty()).fold(heading, |heading, mark| heading + "  " + mark)
 }
 
 fn shape(size: Dim3) -> String {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use warpline_sim_core::{BlockSpan, Counter};
 
 use super::analysis::Machine;
-use super::{Analysis, Report, Run, doubt_mark, marked};
+use super::{Analysis, Report, Run, doubt_mark, marked, substitute_mark};
 use crate::io::Spool;
 use crate::io::text::{escape_for_strings, short_name};
 
@@ -108,7 +108,8 @@ fn process_of(sm: u32) -> u32 {
 
 impl Report for Timeline {
     fn kernel(&mut self, kernel: &Analysis) -> Result<()> {
-        let (result, name) = (kernel.result, short_name(kernel.name()));
+        let result = kernel.result;
+        let name = marked(short_name(kernel.name()), substitute_mark(result.launch.is_substitute));
         let elapsed = |cycle: u64| cycle.saturating_add(result.elapsed_start_cycle - result.start_cycle);
         let (id, start, end) =
             (result.launch.id, elapsed(result.start_cycle), elapsed(result.start_cycle + result.cycles));
@@ -121,6 +122,7 @@ impl Report for Timeline {
             "limiter": kernel.limiter().name,
             "partial": result.partial,
             "caveats": result.caveats,
+            "substitute": result.launch.is_substitute,
         });
         let track = self.stream_track(result.launch.stream.0, start, end)?;
         self.append(&slice(kernel.machine, "kernel", &name, track, [start, end], facts))?;
@@ -147,7 +149,13 @@ impl Report for Timeline {
         for sm in self.slots.keys().map(|&(sm, _)| sm).collect::<BTreeSet<_>>() {
             self.name_process(process_of(sm), &format!("SM {sm:03}"))?;
         }
-        let about = json!({"trace": run.trace, "gpu": run.gpu.name(), "partial": partial, "caveats": caveats});
+        let about = json!({
+            "trace": run.trace,
+            "gpu": run.gpu.name(),
+            "partial": partial,
+            "caveats": caveats,
+            "substitute_share": run.totals.substitute_share(),
+        });
         let about = about.to_string();
         write!(out, "{{\"displayTimeUnit\":\"ns\",\"otherData\":{},\"traceEvents\":[", escape_for_strings(&about))?;
         self.events.copy_to(out)?;

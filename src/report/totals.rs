@@ -6,7 +6,9 @@ use warpline_sim_core::{Counter, KernelResult, TransferResult};
 
 use super::analysis::Amounts;
 use super::caveats::KernelCaveats;
+use super::substitute_note;
 use super::transfers::Transfers;
+use crate::io::number::ratio;
 
 /// A whole replay.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -18,6 +20,12 @@ pub(crate) struct Totals {
     /// The whole run, which adds the time in which only the host link was busy.
     #[serde(default)]
     pub elapsed_cycles: u64,
+    /// The sum of the kernels' own cycles, of which a share is taken.
+    #[serde(default)]
+    pub kernel_cycles: u64,
+    /// The part of that sum which substitutes take.
+    #[serde(default)]
+    substitute_cycles: u64,
     #[serde(default)]
     pub(super) transfers: Transfers,
     /// Each copy and memset, if a timeline is wanted.
@@ -39,12 +47,24 @@ impl Totals {
         self.kernels += 1;
         self.cycles = self.cycles.max(kernel.start_cycle + kernel.cycles);
         self.elapsed_cycles = self.elapsed_cycles.max(kernel.elapsed_start_cycle.saturating_add(kernel.cycles));
+        self.kernel_cycles += kernel.cycles;
+        self.substitute_cycles += if kernel.launch.is_substitute { kernel.cycles } else { 0 };
         self.amounts += &Amounts::of(kernel);
         self.kernel_caveats.add(kernel.launch.id, &kernel.caveats);
     }
 
     pub(crate) fn add_transfer(&mut self, transfer: &TransferResult) {
         self.transfers.add(transfer);
+    }
+
+    /// The share of the kernels' cycles that substitutes take. Absent if no kernel ran.
+    pub(crate) fn substitute_share(&self) -> Option<f64> {
+        ratio(self.substitute_cycles, self.kernel_cycles)
+    }
+
+    /// The sentence that gives this share, if the run has substitutes.
+    pub(crate) fn substitute_note(&self) -> Option<String> {
+        substitute_note(self.substitute_share())
     }
 
     /// Notes a doubt about the whole run.
@@ -101,6 +121,8 @@ pub(crate) struct KernelSummary {
     pub block: [u64; 3],
     /// Whether the device launched it.
     pub is_child: bool,
+    #[serde(default)]
+    pub is_substitute: bool,
     pub cycles: u64,
     pub amounts: Amounts,
     pub partial: bool,
@@ -116,6 +138,7 @@ impl KernelSummary {
             grid: dimensions(kernel.launch.grid),
             block: dimensions(kernel.launch.block),
             is_child: kernel.launch.parent.is_some(),
+            is_substitute: kernel.launch.is_substitute,
             cycles: kernel.cycles,
             amounts: Amounts::of(kernel),
             partial: kernel.partial,

@@ -12,7 +12,7 @@ use warpline_parser::files;
 use crate::io::Table;
 use crate::io::number::{ABSENT, counted, grouped, ratio};
 use crate::io::text::{printable, short_name, shorten};
-use crate::report::{doubt_mark, marked};
+use crate::report::{doubt_mark, marked, substitute_mark, substitute_note};
 
 /// Without `--all`, this many kernels are listed, and the counters that changed by this much.
 const KERNELS_LISTED: usize = 20;
@@ -36,6 +36,7 @@ struct Results {
     caveats: Option<Vec<String>>,
     #[serde(default)]
     warnings: Vec<String>,
+    substitute_share: Option<f64>,
     kernels: Vec<Kernel>,
 }
 
@@ -56,6 +57,8 @@ struct Kernel {
     partial: bool,
     #[serde(default)]
     caveats: Vec<String>,
+    #[serde(default)]
+    substitute: bool,
     counters: BTreeMap<String, u64>,
 }
 
@@ -98,6 +101,14 @@ pub(crate) fn compare(paths: [&Path; 2], all: bool) -> Result<String> {
         let (count, name) = (counted(kernels.len() as u64, "kernel"), short_name(&first.name));
         let line = format!("{count} only in {}, from kernel {} ({name})", path.display(), first.id);
         writeln!(text, "\n{}", printable(&line))?;
+    }
+    let notes = SIDES
+        .iter()
+        .zip(&results)
+        .filter_map(|(side, results)| Some((side, substitute_note(results.substitute_share)?)));
+    let notes: String = notes.map(|(side, note)| format!("{side}: {note}\n")).collect();
+    if !notes.is_empty() {
+        write!(text, "\n{notes}")?;
     }
     for (side, results) in SIDES.iter().zip(&results).filter(|(_, results)| !results.caveats().is_empty()) {
         writeln!(text)?;
@@ -152,7 +163,9 @@ fn kernel_table(results: &[Results; 2], pairs: &[[&Kernel; 2]], all: bool) -> Ta
         };
         let [before, after, change] = compared(pair.map(|kernel| kernel.cycles), slowing);
         let any = |has: fn(&Kernel) -> bool| pair.iter().any(|kernel| has(kernel));
-        let name = both(|kernel| shorten(&short_name(&kernel.name), 36).into_owned());
+        let name = both(|kernel| {
+            marked(shorten(&short_name(&kernel.name), 36).into_owned(), substitute_mark(kernel.substitute))
+        });
         table.row([
             both(|kernel| kernel.id.to_string()),
             name,

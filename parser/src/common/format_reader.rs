@@ -3,10 +3,26 @@
 use std::path::PathBuf;
 
 use super::run_info::RunInfo;
-use crate::{Command, Kernel, Result};
+use crate::{Command, Kernel, NvtxRange, Result};
 
-/// Says by its id whether a launch is wanted.
-pub type Selection = dyn Fn(u64) -> bool + Send;
+type RangeFilter = dyn Fn(&[NvtxRange]) -> bool + Send;
+
+/// The launches that are wanted: those that pass each filter that is set.
+#[derive(Default)]
+pub struct Selection {
+    pub ids: Option<Box<dyn Fn(u64) -> bool + Send>>,
+    pub ranges: Option<Box<RangeFilter>>,
+}
+
+impl Selection {
+    pub fn takes_id(&self, id: u64) -> bool {
+        self.ids.as_ref().is_none_or(|wanted| wanted(id))
+    }
+
+    pub fn takes_ranges(&self, ranges: &[NvtxRange]) -> bool {
+        self.ranges.as_ref().is_none_or(|wanted| wanted(ranges))
+    }
+}
 
 /// What a reader does when it meets damage.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -2,6 +2,8 @@
 //!
 //! `docs/traces.md` lists them for users.
 
+use crate::NvtxRange;
+
 /// A limit, with what to tell a user whose file is beyond it.
 #[derive(Debug)]
 pub struct Limit {
@@ -47,6 +49,10 @@ pub const SECTION_BYTES: Limit = limit(
     "record fewer launches or a smaller kernel, or copy the file again if it is damaged",
 );
 pub const HOST_BYTES: Limit = limit(1 << 20, "bytes (1 MiB) of host commands in a section", DAMAGED);
+const RANGES: Limit = limit(NvtxRange::MAX_DEPTH, "NVTX ranges around a launch", DAMAGED);
+const RANGE_NAME_BYTES: Limit = limit(NvtxRange::MAX_NAME_BYTES, "bytes in the name of an NVTX range", DAMAGED);
+/// Checked before the ranges are decoded, since each takes more memory than it takes bytes.
+pub const ORIGIN_BYTES: Limit = limit(1 << 20, "bytes (1 MiB) of NVTX ranges in a launch", DAMAGED);
 pub const CODE_SECTIONS: Limit = limit(16, "sections for the code of a function", DAMAGED);
 pub const CHUNK_BYTES: Limit = limit(64 << 20, "bytes (64 MiB) in a chunk", "group the raw trace again, as .traceg");
 /// The tracer's are at most 64 KiB.
@@ -56,8 +62,10 @@ pub const XZ_MEMORY_BYTES: Limit =
     limit(1 << 30, "bytes (1 GiB) of memory for the xz decoder", "decompress the file with `xz -d` first");
 pub const CUBIN_BYTES: Limit = limit(1 << 30, "bytes (1 GiB) in a cubin", "split the source file, and build it again");
 
-/// Refuses a launch whose shape is empty or beyond the limits.
-pub fn check_shape(launch: &crate::Launch) -> Result<(), String> {
+/// Refuses a launch whose shape is empty, or whose shape or ranges are beyond the limits.
+pub fn check_launch(launch: &crate::Launch) -> Result<(), String> {
+    RANGES.check(launch.ranges.len())?;
+    launch.ranges.iter().try_for_each(|range| RANGE_NAME_BYTES.check(range.name.len()))?;
     let (grid, block) = (launch.grid, launch.block);
     if grid.volume() == 0 || grid.volume() == u64::MAX || block.volume() == 0 {
         return Err(format!("a grid of {grid} with blocks of {block} is not possible"));

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::run_info::RunInfo;
 use crate::command::Caveat;
-use crate::{AccessProperty, AccessWindow, Dim3, Launch, Parent, StreamId};
+use crate::{AccessProperty, AccessWindow, Dim3, Launch, NvtxRange, Parent, StreamId};
 
 /// Format version 1 had no [`Launch::PARTIAL`], and gave these kinds in its place.
 const PARTIAL_IN_VERSION_1: [&str; 2] = [
@@ -141,6 +141,31 @@ impl StoredAttributes {
     }
 }
 
+/// Where a launch comes from: whose kernel it is, and which part of the program launched it.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StoredOrigin {
+    is_substitute: bool,
+    /// The name and the instance of each.
+    ranges: Vec<(String, u64)>,
+}
+
+impl StoredOrigin {
+    pub fn new(launch: &Launch) -> Self {
+        let ranges = launch.ranges.iter().map(|range| (range.name.clone(), range.instance)).collect();
+        Self { is_substitute: launch.is_substitute, ranges }
+    }
+
+    pub fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub fn add_to(self, launch: Launch) -> Launch {
+        let ranges = self.ranges.into_iter().map(|(name, instance)| NvtxRange { name, instance }).collect();
+        Launch { is_substitute: self.is_substitute, ranges, ..launch }
+    }
+}
+
 /// The fields of a launch for which Accel-Sim's header has no key.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -153,6 +178,8 @@ pub struct StoredExtras {
     caveats: Vec<(String, String)>,
     #[serde(default, skip_serializing_if = "StoredAttributes::is_default")]
     attributes: StoredAttributes,
+    #[serde(default, skip_serializing_if = "StoredOrigin::is_default")]
+    origin: StoredOrigin,
 }
 
 impl StoredExtras {
@@ -161,14 +188,23 @@ impl StoredExtras {
             StoredLaunch::new(launch, 0, 0);
         // Text has no place for the waits themselves.
         let attributes = StoredAttributes { records_waits: false, ..StoredAttributes::new(launch) };
-        Self { context, cluster, carveout_percent, parameter_bytes, parent, caveats, attributes }
+        Self {
+            context,
+            cluster,
+            carveout_percent,
+            parameter_bytes,
+            parent,
+            caveats,
+            attributes,
+            origin: StoredOrigin::new(launch),
+        }
     }
 
     pub fn add_to(self, launch: &Launch) -> Launch {
-        let Self { context, cluster, carveout_percent, parameter_bytes, parent, caveats, attributes } = self;
+        let Self { context, cluster, carveout_percent, parameter_bytes, parent, caveats, attributes, origin } = self;
         let rest = StoredLaunch::new(launch, 0, 0);
         let stored = StoredLaunch { context, cluster, carveout_percent, parameter_bytes, parent, caveats, ..rest };
-        attributes.add_to(stored.into_launch())
+        origin.add_to(attributes.add_to(stored.into_launch()))
     }
 }
 

@@ -67,7 +67,7 @@ impl TextTrace {
         let mut numbering = Numbering::default();
         let files = kernels(self.entries.as_slice()).map(|position| &self.kernel_files[position]);
         files
-            .filter(|file| selection(numbering.id_by_name(&file.path)))
+            .filter(|file| selection.takes_id(numbering.id_by_name(&file.path)))
             .try_for_each(|file| file.stamp.clone().map(drop))
             .map_err(|missing| missing.with_remedy(USE_THE_OTHERS))
     }
@@ -80,7 +80,9 @@ impl TextTrace {
             Ok((header, _)) => self.numbering.id(header.launch.id),
             Err(_) => self.numbering.id_by_name(&file.path),
         };
-        if !selection(id) {
+        let is_in_other_ranges =
+            || opened.as_ref().is_ok_and(|(header, _)| !selection.takes_ranges(&header.launch.ranges));
+        if !selection.takes_id(id) || is_in_other_ranges() {
             let makes_lines_persist = opened.is_ok_and(|(header, _)| makes_lines_persist(&header.launch));
             return Ok(Item::Unread(Unread { id, place: position as u64, makes_lines_persist }));
         }

@@ -15,7 +15,7 @@ use crate::common::format_reader::{FormatReader, Item, OnDamage, Selection, Unre
 use crate::common::host_schema::StoredHost;
 use crate::common::recent::{RecentCache, code_bytes};
 use crate::common::run_info::RunInfo;
-use crate::common::schema::{CodeHeader, StoredAttributes, StoredLaunch, Summary};
+use crate::common::schema::{CodeHeader, StoredAttributes, StoredLaunch, StoredOrigin, Summary};
 use crate::common::{limits, metadata};
 use crate::footprint::makes_lines_persist;
 use crate::{Code, Command, Kernel, Launch, Result};
@@ -63,13 +63,15 @@ impl Reader {
 
     fn header(&self, section: &Section) -> Result<LaunchHeader> {
         self.file.decode(section, LAUNCH, |contents| {
-            let [header, spans, groups, frames, attributes] = Cursor::split(contents)?;
+            let [header, spans, groups, frames, attributes, origin] = Cursor::split(contents)?;
             let stored: StoredLaunch = metadata::decode(header.0)?;
             let attributes =
                 if attributes.is_empty() { StoredAttributes::default() } else { metadata::decode(attributes.0)? };
+            limits::ORIGIN_BYTES.check(origin.0.len())?;
+            let origin = if origin.is_empty() { StoredOrigin::default() } else { metadata::decode(origin.0)? };
             let (code, instructions) = (stored.code, stored.warp_instructions);
-            let launch = attributes.add_to(stored.into_launch());
-            limits::check_shape(&launch)?;
+            let launch = origin.add_to(attributes.add_to(stored.into_launch()));
+            limits::check_launch(&launch)?;
             let directory = Directory::decode([spans, groups, frames], section.offset, launch.grid.volume())?;
             Ok(LaunchHeader { launch, code, instructions, directory })
         })
@@ -122,7 +124,7 @@ impl FormatReader for Reader {
                 LAUNCH => {
                     let header = self.header(&section)?;
                     let (id, makes_lines_persist) = (header.launch.id, makes_lines_persist(&header.launch));
-                    return Ok(Some(match selection(id) {
+                    return Ok(Some(match selection.takes_id(id) && selection.takes_ranges(&header.launch.ranges) {
                         true => Item::Command(Command::Launch(self.kernel(header)?)),
                         false => Item::Unread(Unread { id, place: offset, makes_lines_persist }),
                     }));

@@ -14,7 +14,7 @@ use super::written::{Bookmark, Written};
 use crate::common::host_schema::StoredHost;
 use crate::common::recent::RecentCache;
 use crate::common::run_info::RunInfo;
-use crate::common::schema::{StoredAttributes, StoredLaunch, StoredRun, Summary};
+use crate::common::schema::{StoredAttributes, StoredLaunch, StoredOrigin, StoredRun, Summary};
 use crate::common::{limits, metadata};
 use crate::{Code, Command, Launch, Result};
 
@@ -66,7 +66,7 @@ impl Writer {
 
     /// Starts a launch, which is in the trace once [`KernelWriter::finish`] has been called.
     pub fn begin_kernel(&mut self, launch: &Launch, code: &Arc<Code>) -> Result<KernelWriter<'_>> {
-        limits::check_shape(launch).map_err(|cause| self.output.refusal(cause))?;
+        limits::check_launch(launch).map_err(|cause| self.output.refusal(cause))?;
         if std::mem::take(&mut self.has_new_device) {
             self.write_run(RunInfo { device: self.run.device.clone(), ..RunInfo::default() })?;
         }
@@ -146,9 +146,14 @@ impl Writer {
         self.summary.add_kernel(instructions);
         let header = Column(metadata::encode(&StoredLaunch::new(launch, function.offset, instructions)));
         let [spans, groups, frames] = directory.encode(self.output.offset);
-        let attributes = Some(StoredAttributes::new(launch)).filter(|attributes| !attributes.is_default());
+        let (attributes, origin) = (StoredAttributes::new(launch), StoredOrigin::new(launch));
         let mut columns = vec![header, spans, groups, frames];
-        columns.extend(attributes.map(|attributes| Column(metadata::encode(&attributes))));
+        if !attributes.is_default() || !origin.is_default() {
+            columns.push(Column(metadata::encode(&attributes)));
+        }
+        if !origin.is_default() {
+            columns.push(Column(metadata::encode(&origin)));
+        }
         self.output.entry(LAUNCH, &columns)?;
         let bytes = name.len() + function.bytes();
         self.functions.insert(name, function, bytes);

@@ -14,6 +14,7 @@ use super::program::Program;
 use super::progress::Progress;
 use crate::io::signals::Interrupt;
 use crate::io::{self, Output, Usage, number, text};
+use crate::report::{marked, substitute_mark};
 
 #[derive(clap::Args)]
 #[group(id = "capture")]
@@ -174,6 +175,7 @@ impl Listing {
         let Launch { id, stream, grid, block, registers, shared_bytes, .. } = launch;
         let cells: [&dyn ToString; 6] = [id, &stream.0, grid, block, registers, shared_bytes];
         let parent = launch.parent.map_or(String::new(), |parent| format!(" (child of {})", parent.launch));
-        row(cells.map(ToString::to_string), &(text::demangle(name) + &parent));
+        let kernel = marked(text::demangle(name) + &parent, substitute_mark(launch.is_substitute));
+        row(cells.map(ToString::to_string), &kernel);
     }
 }

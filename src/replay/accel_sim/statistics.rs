@@ -112,6 +112,9 @@ impl Report for Statistics {
         self.memory(kernel);
         self.host_time(kernel.machine.peaks.clock_mhz);
         self.doubts("warpline_", kernel.result.partial, kernel.result.caveats.iter().map(String::as_str));
+        if kernel.result.launch.is_substitute {
+            self.line("warpline_substitute", 1);
+        }
         io::print(std::mem::take(&mut self.text))
     }
 
@@ -130,6 +133,7 @@ impl Report for Statistics {
         };
         self.text.push('\n');
         self.doubts("warpline_tot_", run.totals.is_partial(), run.totals.caveats().iter().map(String::as_str));
+        self.rate("warpline_tot_substitute_share", run.totals.substitute_share().filter(|&share| share > 0.0), "");
         Ok(write!(out, "{}{markers}", self.text)?)
     }
 }

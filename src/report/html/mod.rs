@@ -15,7 +15,7 @@ use warpline_sim_core::{Counter, Stall};
 use self::paths::{FileNames, without_folders};
 use super::record::{Detail, KernelRecord};
 use super::source::Sources;
-use super::{Analysis, Report, Run, render_page};
+use super::{Analysis, Report, Run, SUBSTITUTE_MEANING, render_page};
 use crate::io::Spool;
 use crate::io::number::{grouped, scaled};
 use crate::io::text::{demangle, escape_for_strings, short_name};
@@ -87,6 +87,7 @@ impl Html {
             "stalls": stalls,
             "counters": counters,
             "sources": self.lines,
+            "substitute_meaning": SUBSTITUTE_MEANING,
         })
     }
 }
@@ -120,6 +121,7 @@ impl Report for Html {
                 gpu => run.gpu.name(),
                 setting => run.setting(),
                 caveats => shown(&caveats),
+                substitutes => run.totals.substitute_note(),
                 warnings => shown(&run.totals.warnings),
                 style => minijinja::Value::from_safe_string(include_str!("report.css").to_owned()),
                 facts => [

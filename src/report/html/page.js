@@ -18,7 +18,10 @@ const kernelTable = new Table(
     numberColumn("#", (kernel) => kernel.id, String),
     {
       ...textColumn("Kernel", (kernel) => kernel.short_name, "name"),
-      cell: (kernel) => element("span", { title: kernel.full_name }, kernel.short_name),
+      cell: (kernel) => [
+        kernel.substitute && element("span", { class: "tag", title: setting.substitute_meaning }, "substitute"),
+        element("span", { title: kernel.full_name }, kernel.short_name),
+      ],
     },
     numberColumn("Cycles", (kernel) => kernel.cycles, grouped),
     numberColumn("Share", (kernel) => ratio(kernel.cycles, allCycles), percent),

@@ -12,7 +12,7 @@ use super::quantity::{CYCLES, Metrics, QUANTITIES, Quantity, stalls};
 use super::statistics::{Errors, Pair, mean};
 use crate::io::text::short_name;
 use crate::jobs;
-use crate::report::{Totals, doubt_mark};
+use crate::report::{Totals, doubt_mark, marked, substitute_mark};
 
 /// Kernels that take the hardware longer than this are also reported apart: launch cost flatters short ones.
 pub(super) const LONG_KERNEL_CYCLES: u64 = 20_000;
@@ -78,6 +78,7 @@ pub(super) struct Run {
     pub gpu: String,
     pub caches: &'static str,
     pub kernels_may_overlap: bool,
+    pub substitute_share: Option<f64>,
     pub partial: bool,
     /// Those of its kernels, each naming them, and then those of the run itself.
     pub caveats: Vec<String>,
@@ -101,6 +102,7 @@ pub(super) struct Kernel {
     pub name: String,
     /// How many launches the figures are the mean of.
     pub launches: usize,
+    pub substitute: bool,
     pub partial: bool,
     pub caveats: Vec<String>,
     #[serde(flatten)]
@@ -117,8 +119,8 @@ pub(super) struct LargestStall {
 impl Kernel {
     fn new(matched: Matched) -> Self {
         let (pairs, largest_stall) = (pairs(&[&matched]), LargestStall::of(&matched.hardware, &matched.model));
-        let Matched { id, name, launches, partial, caveats, .. } = matched;
-        Self { id, name, launches, partial, caveats, pairs, largest_stall }
+        let Matched { id, name, launches, substitute, partial, caveats, .. } = matched;
+        Self { id, name, launches, substitute, partial, caveats, pairs, largest_stall }
     }
 
     pub(super) fn is_long(&self) -> bool {
@@ -130,9 +132,10 @@ impl Kernel {
         format!("{} {}{}", run.name, self.id.map_or(String::new(), |id| format!("#{id} ")), short_name(&self.name))
     }
 
-    /// What stands beside its figures if they are in doubt.
-    pub(super) fn mark(&self, run: &Run) -> &'static str {
-        doubt_mark(self.partial || run.partial, !self.caveats.is_empty() || !run.own_caveats.is_empty())
+    /// What stands beside its figures if they are in doubt, or those of a substitute.
+    pub(super) fn mark(&self, run: &Run) -> String {
+        let doubt = doubt_mark(self.partial || run.partial, !self.caveats.is_empty() || !run.own_caveats.is_empty());
+        marked(substitute_mark(self.substitute).to_owned(), doubt)
     }
 }
 
@@ -183,9 +186,11 @@ impl Run {
             gpu: conditions.gpu,
             caches: if conditions.options.cold { "cold" } else { "warm" },
             kernels_may_overlap: !conditions.options.one_at_a_time,
+            substitute_share: totals.substitute_share(),
             partial: totals.is_partial(),
             own_caveats: totals.run_caveats().map(String::from).chain(conditions.caveats.clone()).collect(),
-            caveats: [totals.caveats(), conditions.caveats].concat(),
+            // The hardware ran the real library, so a substitute puts the comparison itself in doubt.
+            caveats: [totals.caveats(), conditions.caveats, Vec::from_iter(totals.substitute_note())].concat(),
             error: None,
             long_kernel_error: mean_absolute_error(long, &CYCLES),
             other_simulators: others.into_iter().filter_map(other).collect(),

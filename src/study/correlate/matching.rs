@@ -26,6 +26,7 @@ pub(super) struct Matched {
     pub launches: usize,
     pub hardware: Metrics,
     pub model: Metrics,
+    pub substitute: bool,
     pub partial: bool,
     pub caveats: Vec<String>,
 }
@@ -227,6 +228,7 @@ impl Model {
             launches: launches.len(),
             hardware: hardware.clone(),
             model: self.metrics(launches, launches.len()),
+            substitute: launches.iter().any(|launch| launch.is_substitute),
             partial: launches.iter().any(|launch| launch.partial),
             caveats: caveats.into_iter().cloned().collect(),
         }

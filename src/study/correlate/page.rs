@@ -62,12 +62,14 @@ fn points<'a>(run: &'a Run, quantity: &'a Quantity) -> impl Iterator<Item = Poin
         let caveats: Vec<_> = kernel.caveats.iter().chain(&run.own_caveats).collect();
         (kernel.label(run), &kernel.pairs, kernel.mark(run), caveats)
     });
-    let total =
-        run.kernels.is_empty().then(|| (run.name.clone(), &run.total, run.mark(), run.caveats.iter().collect()));
+    let total = run
+        .kernels
+        .is_empty()
+        .then(|| (run.name.clone(), &run.total, run.mark().to_owned(), run.caveats.iter().collect()));
     let factor = if quantity.is_rate { 100.0 } else { 1.0 };
     kernels.chain(total).filter_map(move |(label, pairs, mark, caveats)| {
         let &Pair { hardware, model, error } = pairs.get(quantity.key)?;
-        let figure = marked(format!("{label}: {}", signed(error)), mark);
+        let figure = marked(format!("{label}: {}", signed(error)), &mark);
         let tooltip = caveats.iter().fold(figure, |text, caveat| format!("{text} | {caveat}"));
         Some(Point { x: factor * hardware, y: factor * model, tooltip })
     })

@@ -147,7 +147,7 @@ impl Comparison {
             let mut row = vec![shorten(&kernel.label(run), LONGEST_LABEL).into_owned()];
             row.extend(cycles(kernel.pairs.get(CYCLES.key)));
             let stalls = kernel.largest_stall.as_ref().map(|stall| [stall.hardware.clone(), stall.model.clone()]);
-            row.extend(stalls.unwrap_or_default().into_iter().chain([kernel.mark(run).to_owned()]));
+            row.extend(stalls.unwrap_or_default().into_iter().chain([kernel.mark(run)]));
             row
         });
         let headings = ["kernel", ">hardware", ">model", ">error", "hardware's stall", "model's stall", ""];

@@ -34,7 +34,7 @@ fn panel(swept: &Swept, numbers: Range<usize>) -> Result<Plot> {
         has_caveats |= !caveats.is_empty();
         let figures =
             format!("{}: {} cycles, {} µs", axis::describe(&point.settings), grouped(cycles), decimal(time, 2));
-        let tooltip = [vec![figures], caveats].concat().join(" | ");
+        let tooltip = [vec![figures], Vec::from_iter(totals.substitute_note()), caveats].concat().join(" | ");
         let y = if in_time { time } else { cycles as f64 };
         series[nth % lines].points.push(plot::Point { x: places[nth / lines], y, tooltip });
     }

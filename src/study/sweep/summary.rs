@@ -6,10 +6,10 @@ use anyhow::Result;
 
 use super::Swept;
 use crate::io::Table;
-use crate::io::number::{decimal, grouped};
+use crate::io::number::{decimal, grouped, percent};
 use crate::io::text::printable;
 use crate::report::analysis::{Machine, Rates};
-use crate::report::doubt_mark;
+use crate::report::{SUBSTITUTE_MEANING, doubt_mark, marked};
 
 /// The terminal gets this many points. The table has them all.
 const LISTED_POINTS: usize = 1000;
@@ -41,9 +41,12 @@ pub(super) fn write(swept: &Swept, out: &mut dyn Write) -> Result<()> {
             let ipc = Rates::of(&totals.amounts, &Machine::of(&point.chosen.gpu)).ipc_per_sm;
             row.extend([grouped(totals.cycles), decimal(time, 2), decimal(ipc, 2), decimal(speed_up, 3)]);
             row.extend(shows_elapsed.then(|| decimal(point.microseconds(totals.elapsed_cycles), 2)));
-            row.push(doubt_mark(totals.is_partial(), !caveats.is_empty()).to_owned());
+            let share = totals.substitute_share().filter(|&share| share > 0.0);
+            let substitutes = share.map(|share| format!("({} substitute)", percent(share))).unwrap_or_default();
+            row.push(marked(substitutes, doubt_mark(totals.is_partial(), !caveats.is_empty())));
             table.row(row);
-            for note in caveats.iter().map(|caveat| format!("caveat: {}: {caveat}", point.trace())) {
+            let caveats = caveats.iter().map(|caveat| format!("caveat: {}: {caveat}", point.trace()));
+            for note in caveats.chain(share.map(|_| format!("a substitute is {SUBSTITUTE_MEANING}"))) {
                 if !notes.contains(&note) {
                     notes.push(note);
                 }

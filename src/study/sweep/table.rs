@@ -51,12 +51,14 @@ pub(super) fn write(swept: &Swept, by_kernel: bool, out: &mut dyn Write) -> Resu
             Some(totals) if by_kernel => swept.results.kernels(index, |kernel| {
                 let identity = vec![kernel.id.to_string(), csv_text(&kernel.name).into_owned()];
                 let caveats = caveats_field(kernel.caveats.iter().map(String::as_str).chain(totals.run_caveats()));
-                let doubts = vec![(kernel.partial || totals.is_partial()).to_string(), caveats];
+                let is_partial = kernel.partial || totals.is_partial();
+                let doubts = vec![kernel.is_substitute.to_string(), is_partial.to_string(), caveats];
                 write_row([identity, figures(kernel.cycles, &kernel.amounts), doubts].concat())
             })?,
             Some(totals) => {
                 let elapsed = decimal(point.microseconds(totals.elapsed_cycles), 3);
-                let last = vec![elapsed, totals.is_partial().to_string(), caveats_field(totals.caveats())];
+                let share = totals.substitute_share().map(|share| share.to_string()).unwrap_or_default();
+                let last = vec![elapsed, share, totals.is_partial().to_string(), caveats_field(totals.caveats())];
                 write_row([vec![totals.kernels.to_string()], figures(totals.cycles, &totals.amounts), last].concat())?;
             }
         }
@@ -84,8 +86,8 @@ impl Table {
         let identity = if self.by_kernel { &["kernel_id", "kernel"][..] } else { &["kernels"] };
         let first = [identity, &["cycles", "microseconds"], &HIT_RATES, &["warp_instructions", "thread_instructions"]];
         let other_rates = Rates::default().named().map(|(name, _)| name).filter(|name| !HIT_RATES.contains(name));
-        let elapsed = (!self.by_kernel).then_some("elapsed_microseconds");
-        let last = other_rates.chain(elapsed).chain(["partial", "caveats"]).map(String::from);
+        let own = if self.by_kernel { &["substitute"][..] } else { &["elapsed_microseconds", "substitute_share"] };
+        let last = other_rates.chain(own.iter().copied()).chain(["partial", "caveats"]).map(String::from);
         first.concat().into_iter().map(String::from).chain(self.shown(Amounts::count_names())).chain(last).collect()
     }
 

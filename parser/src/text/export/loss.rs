@@ -30,6 +30,8 @@ pub enum Loss {
          Warpline reads them back"
     )]
     Launch,
+    #[error("Accel-Sim ignores NVTX ranges, and that a kernel is a substitute; Warpline reads them back")]
+    Origin,
     #[error("control.tsv has one row for each PC, so the control bits of functions that share PCs were left out")]
     Control,
     #[error(
@@ -64,6 +66,7 @@ impl Loss {
             (Self::Launch, launch.cluster.is_some()),
             (Self::Launch, launch.parent.is_some() || launch.context > 0 || launch.carveout_percent.is_some()),
             (Self::Launch, launch.priority != 0 || launch.access_window.is_some()),
+            (Self::Origin, launch.is_substitute || !launch.ranges.is_empty()),
             (Self::EmptyWarps, blocks.count() < launch.grid.volume()),
         ])
     }

@@ -48,7 +48,7 @@ impl Header {
                 return Err(lines.error(format!("the header gives no `-{key}`; is this a kernel trace?")));
             }
         }
-        limits::check_shape(&header.launch).map_err(|cause| lines.error(cause))?;
+        limits::check_launch(&header.launch).map_err(|cause| lines.error(cause))?;
         Ok(header)
     }
 

@@ -11,7 +11,7 @@ use warpline_parser::{Addresses, Batch, Command, Kernel, Mask, Opcode, Trace};
 use crate::io::Table;
 use crate::io::number::{bytes, counted, decimal, grouped, percent, ratio};
 use crate::io::text::{printable, short_name, shorten};
-use crate::report::{KernelCaveats, doubt_mark};
+use crate::report::{KernelCaveats, SUBSTITUTE_MEANING, doubt_mark, marked, substitute_mark};
 
 const NAME_WIDTH: usize = 40;
 const OPCODES_SHOWN: usize = 20;
@@ -20,6 +20,7 @@ const ENCODINGS: [&str; 3] = ["base alone (one lane)", "base and stride", "base 
 pub(super) struct Survey {
     kernels: Table,
     kernel_count: u64,
+    substitutes: u64,
     /// Whether no launch of the trace was skipped.
     is_whole: bool,
     host_commands: BTreeMap<&'static str, u64>,
@@ -54,6 +55,7 @@ impl Survey {
         let mut survey = Self {
             kernels: Table::new(&titles),
             kernel_count: 0,
+            substitutes: 0,
             is_whole: true,
             host_commands: BTreeMap::new(),
             by_mnemonic: BTreeMap::new(),
@@ -103,6 +105,7 @@ impl Survey {
         self.kernel_caveats.add(launch.id, &caveats);
         self.is_partial |= kernel.is_partial();
         self.kernel_count += 1;
+        self.substitutes += u64::from(launch.is_substitute);
         self.kernels.row([
             launch.id.to_string(),
             shorten(&short_name(&code.name), NAME_WIDTH).into_owned(),
@@ -115,7 +118,10 @@ impl Survey {
             if has_control { "yes" } else { "no" }.to_owned(),
             grouped(total),
             decimal(ratio(lanes, total), 1),
-            doubt_mark(kernel.is_partial(), !caveats.is_empty()).to_owned(),
+            marked(
+                substitute_mark(launch.is_substitute).to_owned(),
+                doubt_mark(kernel.is_partial(), !caveats.is_empty()),
+            ),
         ]);
         Ok(())
     }
@@ -176,6 +182,9 @@ impl fmt::Display for Survey {
         let commands: Vec<_> =
             self.host_commands.iter().map(|(kind, &count)| format!("{kind} {}", grouped(count))).collect();
         writeln!(f, "\nhost commands: {}", if commands.is_empty() { "none".to_owned() } else { commands.join(", ") })?;
+        if self.substitutes > 0 {
+            writeln!(f, "substitutes: {}; each is {SUBSTITUTE_MEANING}", grouped(self.substitutes))?;
+        }
         for caveat in self.run_caveats.iter().cloned().chain(self.kernel_caveats.sentences()) {
             writeln!(f, "caveat: {}", printable(&caveat))?;
         }
