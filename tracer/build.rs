@@ -6,6 +6,8 @@ use std::{env, fs};
 const SOURCES: &str = "src/cpu/api/stand_in";
 /// The library that holds a process's one connection to `trace`. All the others use it.
 const CHANNEL: &str = "libwarpline-channel.so";
+/// The library that keeps a process's NVTX ranges.
+const NVTX: &str = "libwarpline-nvtx.so";
 
 fn main() {
     println!("cargo::rerun-if-changed={SOURCES}");
@@ -23,7 +25,8 @@ fn main() {
         write(&format!("{list}.inc"), forwarders);
         write(&format!("{list}.c"), format!("#include \"channel.h\"\n#include \"{list}.inc\"\n"))
     };
-    link(&output, CHANNEL, "channel", &["-ldl"]);
+    link(&output, NVTX, "nvtx", &[]);
+    link(&output, CHANNEL, "channel", &[&output.join(NVTX).display().to_string(), "-ldl"]);
     let channel = output.join(CHANNEL).display().to_string();
     link(&output, "libcuda.so.1", "driver", &[&forwarders("driver_calls"), &channel, "-ldl"]);
 

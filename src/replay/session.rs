@@ -15,7 +15,7 @@ use super::{ChosenGpu, Listener};
 use crate::io::signals::Interrupt;
 use crate::io::{self, Output, Outputs};
 use crate::report::analysis::{Analysis, Machine};
-use crate::report::{Csv, Ending, Html, Json, Report, Run, Sources, Timeline};
+use crate::report::{Csv, Ending, Html, Json, Ranges, Report, Run, Sources, Timeline};
 
 /// Beyond this, more threads mostly wait for each other, on a machine that others may be using too.
 const DEFAULT_THREADS: usize = 8;
@@ -96,6 +96,7 @@ impl Session<'_> {
         let mut watcher = Watcher {
             reports: options.reports(&[self.trace.files(), &self.gpu_files].concat(), summary)?,
             machine: Machine::of(&gpu),
+            ranges: Ranges::new(),
             meter: Meter::new(self.kernels, known_size),
             interrupt: Interrupt::catch(),
         };
@@ -105,12 +106,16 @@ impl Session<'_> {
             io::warn(&caveat);
             totals.add_caveat(caveat);
         }
+        if let Some(warning) = watcher.ranges.warning() {
+            io::warn(&warning);
+            totals.warnings.push(warning);
+        }
         if matches!(totals.ending, Ending::Limit | Ending::Interrupted) {
             io::warn(totals.ending.caveat().unwrap_or_default());
         }
 
         let (trace, machine, host_time) = (self.path.display().to_string(), watcher.machine, self.started.elapsed());
-        let run = Run { trace, gpu, gpu_notes, machine, cold: self.cold, totals, host_time };
+        let run = Run { trace, gpu, gpu_notes, machine, cold: self.cold, totals, ranges: watcher.ranges, host_time };
         let mut outputs = Outputs::default();
         for (output, report) in &mut watcher.reports {
             outputs.add(output, |out| report.write(&run, out));
@@ -124,12 +129,14 @@ impl Session<'_> {
 struct Watcher {
     reports: Reports,
     machine: Machine,
+    ranges: Ranges,
     meter: Meter,
     interrupt: Interrupt,
 }
 
 impl Listener for Watcher {
     fn kernel(&mut self, result: &KernelResult) -> Result<()> {
+        self.ranges.add(result);
         let kernel = Analysis::new(result, &self.machine);
         if self.reports.iter().any(|(_, report)| report.prints_as_it_goes()) {
             self.meter.clear();

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::Result;
-use warpline_parser::Dim3;
+use warpline_parser::{Dim3, NvtxRange};
 use warpline_sim_core::Counter;
 
 use super::analysis::{Amounts, Rates};
@@ -38,6 +38,7 @@ const COLUMNS: &[(&str, Field)] = &[
     ("shared_bytes", |kernel| kernel.result.launch.shared_bytes.to_string()),
     ("limiter", |kernel| kernel.limiter().name.to_owned()),
     ("substitute", |kernel| kernel.result.launch.is_substitute.to_string()),
+    ("ranges", |kernel| csv_text(&NvtxRange::path(&kernel.result.launch.ranges)).into_owned()),
 ];
 
 impl Csv {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
-use warpline_parser::Dim3;
+use warpline_parser::{Dim3, NvtxRange};
 use warpline_sim_core::{Counter, Histogram, InstructionResult, Interval, KernelResult, MemoryResult, Stall, Stalls};
 
 use super::analysis::{Analysis, Flops, Limiter, LineCost, Place, Rates, Unit};
@@ -21,6 +21,7 @@ pub(super) struct KernelRecord<'a> {
     partial: bool,
     caveats: &'a [String],
     substitute: bool,
+    ranges: Vec<&'a str>,
     launch_cycles: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     parent: Option<u64>,
@@ -57,6 +58,7 @@ impl<'a> KernelRecord<'a> {
             partial: kernel.result.partial,
             caveats: &kernel.result.caveats,
             substitute: launch.is_substitute,
+            ranges: NvtxRange::names(&launch.ranges),
             launch_cycles: kernel.result.launch_cycles,
             parent: launch.parent.map(|parent| parent.launch),
             grid: shape(launch.grid),

@@ -6,8 +6,9 @@ use serde::Serialize;
 use warpline_sim_core::{Counter, Gpu};
 
 use super::analysis::{Machine, Rates};
+use super::ranges::RangeRecord;
 use super::transfers::Transfers;
-use super::{Ending, Totals};
+use super::{Ending, Ranges, Totals};
 
 /// A replay that has ended.
 pub(crate) struct Run {
@@ -19,6 +20,7 @@ pub(crate) struct Run {
     pub machine: Machine,
     pub cold: bool,
     pub totals: Totals,
+    pub ranges: Ranges,
     pub host_time: Duration,
 }
 
@@ -47,6 +49,7 @@ pub(super) struct RunRecord<'a> {
     rates: Rates,
     warnings: &'a [String],
     host_seconds: f64,
+    ranges: Vec<RangeRecord<'a>>,
 }
 
 impl Run {
@@ -93,6 +96,7 @@ impl Run {
             rates: self.rates(),
             warnings: &self.totals.warnings,
             host_seconds: self.host_time.as_secs_f64(),
+            ranges: self.ranges.records(&self.machine),
         }
     }
 }

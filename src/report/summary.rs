@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::analysis::{Amounts, Rates};
 use super::source::Sources;
-use super::{Analysis, Report, Run, doubt_mark, marked, substitute_mark, terminal};
+use super::{Analysis, Report, Run, doubt_mark, marked, range_table, substitute_mark, terminal};
 use crate::io::Spool;
 use crate::io::Table;
 use crate::io::number::{counted, decimal, grouped, percent, ratio, scaled};
@@ -76,6 +76,7 @@ impl Report for Summary {
             write_functions(out, &self.functions, run)?;
             run.totals.caveats()
         };
+        range_table::write(&run.ranges, out)?;
         write_totals(out, run)?;
         self.sources.iter().for_each(Sources::explain_absence);
         Ok(caveats.iter().try_for_each(|caveat| writeln!(out, "caveat: {}", printable(caveat)))?)

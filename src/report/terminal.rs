@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use warpline_parser::Dim3;
+use warpline_parser::{Dim3, NvtxRange};
 use warpline_sim_core::{Counter, InstructionResult, Stall, Stalls};
 
 use super::analysis::{Analysis, ranked};
@@ -19,6 +19,9 @@ const SASS_WIDTH: usize = 44;
 pub(super) fn describe(kernel: &Analysis) -> String {
     let limiter = kernel.limiter();
     let mut facts = Table::new(&["", ""]);
+    if let ranges @ [_, ..] = &kernel.result.launch.ranges[..] {
+        facts.row(["range", &NvtxRange::path(ranges)]);
+    }
     facts.row(["time", &time(kernel)]);
     facts.row(["work", &work(kernel)]);
     if let Some(memory) = memory(kernel) {

@@ -22,7 +22,7 @@ pub(crate) struct Totals {
     pub elapsed_cycles: u64,
     /// The sum of the kernels' own cycles, of which a share is taken.
     #[serde(default)]
-    pub kernel_cycles: u64,
+    kernel_cycles: u64,
     /// The part of that sum which substitutes take.
     #[serde(default)]
     substitute_cycles: u64,

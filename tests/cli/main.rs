@@ -7,6 +7,7 @@ mod correlate;
 mod cpu;
 mod diff;
 mod gpu;
+mod layers;
 mod outputs;
 mod profile;
 mod replay;

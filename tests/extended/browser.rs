@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::support::replay::{Folder, TextKernel, arithmetic, assert_has, streaming};
+use crate::support::replay::{Folder, TextKernel, arithmetic, assert_has, small_model, streaming};
 
 /// Runs before the page's own scripts, and gives the test's a short way to ask.
 const PRELUDE: &str = r#"<script>
@@ -85,11 +85,31 @@ fn a_thousand_kernels_can_be_sorted_filtered_and_paged() {
 }
 
 #[test]
+fn choosing_a_range_lists_its_kernels_and_shows_the_costliest() {
+    let probe = r##"() => {
+        const [ranges, ids] = [() => texts("#ranges td.range"), () => texts("#kernels td:first-child").join()];
+        const atFirst = ranges();
+        all("#ranges tbody tr")[1].click();
+        const chosen = [ids(), location.hash, texts("#kernels .tag"), texts("#kernel .notice").length];
+        all("#ranges tbody tr")[1].click();
+        all("#ranges button.fold")[0].click();
+        return [atFirst, chosen, ids(), ranges()];
+    }"##;
+    let expected = json!([["step", "mlp", "norm"], ["2,3,4", "#2", ["substitute"], 1], "1,2,3,4,5", ["step"]]);
+    assert_eq!(in_browser(&small_model(), ".", probe), expected);
+}
+
+#[test]
 fn markup_in_a_name_stays_text() {
     let names = ["<script>", "</script><img src=x onerror=\"errors.push('ran')\">", "<!--<script>"];
-    let folder = Folder::with(&names.map(|name| TextKernel::new(name, 1, 1, streaming)));
-    let probe = r##"() => (all("#kernels tbody tr")[1].click(), [texts("#kernels td.name"), all("img").length])"##;
-    assert_eq!(in_browser(&folder, ".", probe), json!([names, 0]));
+    let folder = Folder::with(&names.map(|name| TextKernel::new(name, 1, 1, streaming).within(&[(name, 1)])));
+    let probe = r##"() => {
+        all("#kernels tbody tr")[1].click();
+        const names = [texts("#kernels td.name"), texts("#kernels td.range")];
+        all("#ranges tbody tr").forEach((row) => row.click());
+        return [...names, all("img").length];
+    }"##;
+    assert_eq!(in_browser(&folder, ".", probe), json!([names, names, 0]));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 /// The bundled trace of three ways to transpose a matrix.
@@ -25,22 +25,35 @@ pub struct TextKernel {
     pub warps: u64,
     pub stream: u64,
     pub body: Body,
+    pub is_substitute: bool,
+    /// The name and the instance of each NVTX range.
+    pub ranges: Vec<(String, u64)>,
 }
 
 impl TextKernel {
     pub fn new(name: &str, blocks: u64, warps: u64, body: Body) -> Self {
-        Self { name: name.to_owned(), blocks, warps, stream: 0, body }
+        Self { name: name.to_owned(), blocks, warps, stream: 0, body, is_substitute: false, ranges: Vec::new() }
+    }
+
+    pub fn within(self, ranges: &[(&str, u64)]) -> Self {
+        Self { ranges: ranges.iter().map(|&(name, instance)| (name.to_owned(), instance)).collect(), ..self }
     }
 
     fn text(&self, id: usize) -> String {
-        let Self { name, blocks, warps, stream, body } = self;
+        let Self { name, blocks, warps, stream, body, is_substitute, ranges } = self;
         let mut text = format!(
             "-kernel name = {name}\n-kernel id = {id}\n-grid dim = ({blocks},1,1)\n-block dim = ({},1,1)\n\
              -shmem = 4096\n-nregs = 16\n-binary version = 90\n-cuda stream id = {stream}\n\
              -shmem base_addr = 0x00007f0002000000\n-local mem base_addr = 0x00007f0000000000\n\
-             -accelsim tracer version = 5\n-enable lineinfo = 1\n\n",
+             -accelsim tracer version = 5\n-enable lineinfo = 1\n",
             32 * warps
         );
+        if *is_substitute || !ranges.is_empty() {
+            let origin = json!({"is_substitute": is_substitute, "ranges": ranges});
+            let note = json!({"context": 0, "parameter_bytes": 0, "caveats": [], "origin": origin});
+            writeln!(text, "-warpline launch = {note}").unwrap();
+        }
+        text += "\n";
         for block in 0..*blocks {
             writeln!(text, "#BEGIN_TB\nthread block = {block},0,0").unwrap();
             for warp in 0..*warps {
@@ -69,6 +82,20 @@ pub fn streaming(warp: u64) -> Vec<String> {
 /// Touches no memory.
 pub fn arithmetic(_: u64) -> Vec<String> {
     vec!["1 R3 FFMA 3 R3 R2 R1 0".to_owned(); 8]
+}
+
+/// Five launches: one in `step/norm`, three in two instances of `step/mlp`, and one in no range. The second is a
+/// substitute, and the longest.
+pub fn small_model() -> Folder {
+    let small = |name| TextKernel::new(name, 1, 1, arithmetic);
+    let gemm = TextKernel { is_substitute: true, ..TextKernel::new("gemm", 8, 8, streaming) };
+    Folder::with(&[
+        small("norm").within(&[("step", 1), ("norm", 2)]),
+        gemm.within(&[("step", 1), ("mlp", 3)]),
+        small("add").within(&[("step", 1), ("mlp", 3)]),
+        small("add").within(&[("step", 1), ("mlp", 4)]),
+        small("copy"),
+    ])
 }
 
 /// A temporary folder in which commands run.

@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::names::brief_name;
 pub(crate) use crate::notice::Notice;
 use crate::notice::Notifier;
+use crate::ranges;
 use crate::selection::Selection;
 
 /// How a capture ended.
@@ -77,6 +78,8 @@ pub(crate) struct Recorder<'a> {
     skipped: Option<Footprint>,
     /// Whether the program is inside its profiler region; `None` until it first says.
     profiling: Option<bool>,
+    /// Whether any launch was in an NVTX range.
+    has_seen_ranges: bool,
     /// The device of the first kernel to be recorded.
     device: Option<String>,
     is_incomplete: bool,
@@ -104,6 +107,7 @@ impl<'a> Recorder<'a> {
             recorded: 0,
             skipped: None,
             profiling: None,
+            has_seen_ranges: false,
             device: None,
             is_incomplete: false,
             has_stopped: false,
@@ -164,9 +168,11 @@ impl<'a> Recorder<'a> {
     pub(crate) fn announce(&mut self, launch: &mut Launch, name: &str) -> bool {
         self.launches += 1;
         launch.id = self.launches;
+        self.has_seen_ranges |= !launch.ranges.is_empty();
+        ranges::cut(&mut launch.ranges).iter().for_each(|warning| self.show(warning));
         let selected = match launch.parent {
             Some(parent) => self.selected.contains(&parent.launch),
-            None => self.selection.takes(launch.id, name, self.profiling == Some(true)),
+            None => self.selection.takes(launch, name, self.profiling == Some(true)),
         };
         if selected {
             self.selected.insert(launch.id);
@@ -250,6 +256,8 @@ impl<'a> Recorder<'a> {
             self.warn("the program launched no kernel");
         } else if self.selection.profiler_region && self.profiling.is_none() {
             self.warn("no launch was selected, because the program never called cudaProfilerStart");
+        } else if self.selection.ranges.is_some() && !self.has_seen_ranges {
+            self.warn("no launch was selected, because the program launched no kernel within an NVTX range");
         } else if self.selected.is_empty() {
             self.warn(format!("the selection takes none of the program's launches (it made {})", self.launches));
         }

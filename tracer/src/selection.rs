@@ -4,6 +4,7 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use regex_lite::Regex;
+use warpline_parser::{Launch, NvtxRange};
 
 use crate::error::{Context, Error, Result};
 use crate::names::{self, Form};
@@ -15,6 +16,8 @@ pub struct Selection {
     pub launches: Option<LaunchRanges>,
     /// Only kernels with such a name.
     pub names: Option<NamePattern>,
+    /// Only launches within such an NVTX range. The GPU back end sees no ranges.
+    pub ranges: Option<RangePattern>,
     /// Only launches between `cudaProfilerStart` and `cudaProfilerStop`.
     pub profiler_region: bool,
     /// Whether to end the program once the last of `launches` has run, or the profiler region has closed.
@@ -27,9 +30,10 @@ impl Selection {
         self.profiler_region || !self.may_take_any_after(u64::MAX - 1)
     }
 
-    pub(crate) fn takes(&self, launch: u64, mangled_name: &str, profiling: bool) -> bool {
+    pub(crate) fn takes(&self, launch: &Launch, mangled_name: &str, profiling: bool) -> bool {
         (profiling || !self.profiler_region)
-            && self.launches.as_ref().is_none_or(|ranges| ranges.contains(launch))
+            && self.launches.as_ref().is_none_or(|ranges| ranges.contains(launch.id))
+            && self.ranges.as_ref().is_none_or(|pattern| pattern.matches(&launch.ranges))
             && self.names.as_ref().is_none_or(|pattern| pattern.matches(mangled_name))
     }
 
@@ -96,6 +100,27 @@ impl FromStr for NamePattern {
     }
 }
 
+/// A regular expression that is searched for in the name and in the path of each NVTX range around a launch.
+#[derive(Clone, Debug)]
+pub struct RangePattern(Regex);
+
+impl RangePattern {
+    /// Whether it takes a launch that is in `ranges`.
+    pub fn matches(&self, ranges: &[NvtxRange]) -> bool {
+        let matches_at =
+            |at: usize| self.0.is_match(&ranges[at].name) || self.0.is_match(&NvtxRange::path(&ranges[..=at]));
+        (0..ranges.len()).any(matches_at)
+    }
+}
+
+impl FromStr for RangePattern {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        text.parse().map(|NamePattern(expression)| Self(expression))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -121,13 +146,31 @@ mod tests {
         assert_eq!(["^scan<1>", "^void scan<1>"].map(matches), [true, true]);
     }
 
+    fn within(path: &str) -> Vec<NvtxRange> {
+        path.split_terminator('/').map(|name| NvtxRange { name: name.to_owned(), instance: 1 }).collect()
+    }
+
+    #[test]
+    fn a_pattern_takes_all_that_is_within_a_matching_range() {
+        let matches = |pattern: &str| pattern.parse::<RangePattern>().unwrap().matches(&within("step/h.0/mlp"));
+        assert_eq!(["^h.0$", "^step/h.0$", "0/m", "ml"].map(matches), [true; 4]);
+        assert_eq!(["^h.0/mlp", "step/mlp", "^h$"].map(matches), [false; 3]);
+        assert!(!"".parse::<RangePattern>().unwrap().matches(&[]));
+    }
+
     #[test]
     fn a_launch_must_pass_every_filter() {
-        let (launches, names) = ("2-".parse().ok(), "gemm".parse().ok());
-        let selection = Selection { launches, names, profiler_region: true, stops_program: false };
-        assert!(selection.takes(2, "sgemm", true));
-        assert!(!selection.takes(1, "sgemm", true));
-        assert!(!selection.takes(2, "scan", true));
-        assert!(!selection.takes(2, "sgemm", false));
+        let (launches, names, ranges) = ("2-".parse().ok(), "gemm".parse().ok(), "mlp".parse().ok());
+        let selection = Selection { launches, names, ranges, profiler_region: true, stops_program: false };
+        let launch = |id, path| {
+            let mut launch = Launch::default();
+            (launch.id, launch.ranges) = (id, within(path));
+            launch
+        };
+        assert!(!selection.takes(&launch(2, "attention"), "sgemm", true));
+        assert!(selection.takes(&launch(2, "mlp"), "sgemm", true));
+        assert!(!selection.takes(&launch(1, "mlp"), "sgemm", true));
+        assert!(!selection.takes(&launch(2, "mlp"), "scan", true));
+        assert!(!selection.takes(&launch(2, "mlp"), "sgemm", false));
     }
 }

@@ -1,7 +1,7 @@
 //! Reads a `.wtrace` back while the same process is still writing it.
 
 use super::reader::Reader;
-use crate::common::format_reader::{FormatReader, Item};
+use crate::common::format_reader::{FormatReader, Item, Selection};
 use crate::{Command, Result};
 
 /// A place among the commands of a [`crate::Writer`]. The default is their start.
@@ -27,6 +27,6 @@ impl Iterator for Written {
     type Item = Result<Command>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.0.next(&|_| true).map(|item| item.and_then(Item::into_command)).transpose()
+        self.0.next(&Selection::default()).map(|item| item.and_then(Item::into_command)).transpose()
     }
 }

@@ -4,7 +4,7 @@
 
 use std::fs;
 
-use warpline_parser::Result;
+use warpline_parser::{NvtxRange, Result};
 
 use crate::damage::{read_bytes, unfinished, with_section};
 use crate::support::{Contents, data, folder, read};
@@ -49,11 +49,16 @@ impl Wtrace {
     }
 
     /// Adds a launch of one warp that executes the first instruction of `code`, with `details` as its frame's last column.
-    fn read_with_launch(mut self, code: usize, details: &[u8]) -> Result<Contents> {
+    fn read_with_launch(self, code: usize, details: &[u8]) -> Result<Contents> {
+        self.read_with_origin(code, details, &[])
+    }
+
+    /// The same with `origin` as the column of the launch that has its NVTX ranges.
+    fn read_with_origin(mut self, code: usize, details: &[u8], origin: &[u8]) -> Result<Contents> {
         let frame = self.section(b'F', &[&[1], &[0x81], &[1], &[], &[], &[], &[], &[], &[], details]);
         let shape = [1, 0, 0, 1, 1, 1, 32, 1, 1, 0, 16, 0, 0, 0, 0, 0, 0, 0];
         let launch = [&shape[..], &[251], &(code as u16).to_le_bytes(), &[1]].concat();
-        self.section(b'L', &[&launch, &[0, 1], &[1, 1], &leb128(self.0.len() - frame)]);
+        self.section(b'L', &[&launch, &[0, 1], &[1, 1], &leb128(self.0.len() - frame), &[], origin]);
         read_bytes(&self.0)
     }
 }
@@ -78,6 +83,19 @@ fn the_values_and_transfers_of_an_instruction() {
     };
     assert!(read_with(4 << 20).unwrap().first_warp()[0].detail.is_some());
     assert_beyond(read_with((4 << 20) + 1), 4 << 20);
+}
+
+#[test]
+fn the_ranges_of_a_launch() {
+    let read_with = |count: u32| {
+        let mut file = Wtrace::new();
+        let origin = [&[0, 252][..], &count.to_le_bytes(), &b"\x01n\x07".repeat(count as usize)].concat();
+        let code = file.code(0, None);
+        file.read_with_origin(code, &[], &origin)
+    };
+    assert_eq!(read_with(64).unwrap().kernels[0].launch.ranges[63], NvtxRange { name: "n".into(), instance: 7 });
+    assert_beyond(read_with(65), 64);
+    assert_beyond(read_with(1 << 20), 1 << 20);
 }
 
 #[test]

@@ -2,13 +2,16 @@
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 use warpline_parser::Trace;
-use warpline_tracer::LaunchRanges;
+use warpline_tracer::{LaunchRanges, RangePattern};
 
 use super::options::{GpuArguments, SessionArguments};
+use crate::io;
 use crate::replay::{GpuChoice, Recorded, Session, SessionOptions};
 use crate::report::{Sources, Summary};
 
@@ -26,6 +29,9 @@ pub(super) struct Arguments {
     /// Replay only these launches, counted from 1, as in 2,5-8,20-
     #[arg(long, value_name = "RANGES")]
     kernels: Option<LaunchRanges>,
+    /// Replay only launches within an NVTX range whose name or a/b/c path contains a match of this regular expression
+    #[arg(long, value_name = "PATTERN")]
+    nvtx_range: Option<RangePattern>,
     /// Stop at this cycle, with partial results
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     max_cycles: Option<u64>,
@@ -40,10 +46,17 @@ impl Arguments {
         let (gpu, options) = (GpuChoice::from(self.gpu), SessionOptions::from(self.options));
         let mut trace = open(&path)?;
         let mut selected = trace.kernel_count();
-        if let Some(ranges) = self.kernels {
+        if let Some(ranges) = self.kernels.clone() {
             // A trace may skip numbers, so this is only a guess.
             selected = (1..=selected).filter(|&id| ranges.contains(id)).count().max(1) as u64;
             trace.retain_launches(move |id| ranges.contains(id));
+        }
+        if let Some(pattern) = self.nvtx_range {
+            selected = count_within(open(&path)?, self.kernels, pattern.clone())?;
+            trace.retain_ranges(move |ranges| pattern.matches(ranges));
+            if selected == 0 {
+                io::warn("--nvtx-range takes no launch; `trace inspect` shows the ranges of each");
+            }
         }
         let session = Session {
             started,
@@ -59,6 +72,19 @@ impl Arguments {
         let sources = options.detail.then(|| Sources::new(&options.source_folders)).transpose()?;
         session.run(&options, Box::new(Summary::new(sources)))
     }
+}
+
+/// How many of `launches` are within a range that `pattern` takes. Only their headers are read.
+fn count_within(mut trace: Trace, launches: Option<LaunchRanges>, pattern: RangePattern) -> Result<u64> {
+    let count = Arc::new(AtomicU64::new(0));
+    let counter = Arc::clone(&count);
+    trace.retain_launches(move |id| launches.as_ref().is_none_or(|launches| launches.contains(id)));
+    trace.retain_ranges(move |ranges| {
+        counter.fetch_add(pattern.matches(ranges).into(), Ordering::Relaxed);
+        false
+    });
+    trace.try_for_each(|command| command.map(drop))?;
+    Ok(count.load(Ordering::Relaxed))
 }
 
 fn open(path: &Path) -> Result<Trace> {

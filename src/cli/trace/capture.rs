@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
-use warpline_parser::Launch;
-use warpline_tracer::{BackEnd, Capture, GpuBackEnd, LaunchRanges, NamePattern, Notice, Outcome};
+use warpline_parser::{Launch, NvtxRange};
+use warpline_tracer::{BackEnd, Capture, GpuBackEnd, LaunchRanges, NamePattern, Notice, Outcome, RangePattern};
 
 use super::doctor::{self, NvbitFolder};
 use super::program::Program;
@@ -42,6 +42,9 @@ pub(super) struct Arguments {
     /// Record only kernels whose mangled or demangled name contains a match of this regular expression
     #[arg(long, value_name = "PATTERN", help_heading = "Selection")]
     kernel_name: Option<NamePattern>,
+    /// Record only launches within an NVTX range whose name or a/b/c path contains a match of this regular expression
+    #[arg(long, value_name = "PATTERN", help_heading = "Selection")]
+    nvtx_range: Option<RangePattern>,
     /// Record only launches between cudaProfilerStart and cudaProfilerStop
     #[arg(long, help_heading = "Selection")]
     profiler_region: bool,
@@ -73,6 +76,7 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
     capture.allows_stray_stores = arguments.allow_stray_stores;
     capture.selection.launches = arguments.kernels;
     capture.selection.names = arguments.kernel_name;
+    capture.selection.ranges = arguments.nvtx_range;
     capture.selection.profiler_region = arguments.profiler_region;
     capture.selection.stops_program = arguments.stop;
     if arguments.stop && !capture.selection.has_end() {
@@ -121,6 +125,13 @@ fn back_end(arguments: &Arguments) -> Result<BackEnd> {
     let gpu = || GpuBackEnd::prepare(arguments.nvbit.folder().as_deref(), doctor::announce_build);
     Ok(match (arguments.device, &arguments.gpu) {
         (Device::Cpu, _) => cpu,
+        (Device::Gpu, _) if arguments.nvtx_range.is_some() => {
+            bail!(Usage("--nvtx-range needs the CPU back end; on a GPU, use --profiler-region".into()))
+        }
+        (Device::Auto, None) if arguments.nvtx_range.is_some() => {
+            io::note("using the CPU back end, since only it records NVTX ranges");
+            cpu
+        }
         (Device::Gpu, None) => BackEnd::Gpu(gpu().context("the GPU back end cannot run")?),
         (Device::Gpu, Some(_)) => {
             bail!(Usage("--gpu is for the CPU back end; CUDA_VISIBLE_DEVICES picks a real GPU".into()))
@@ -176,6 +187,8 @@ impl Listing {
         let cells: [&dyn ToString; 6] = [id, &stream.0, grid, block, registers, shared_bytes];
         let parent = launch.parent.map_or(String::new(), |parent| format!(" (child of {})", parent.launch));
         let kernel = marked(text::demangle(name) + &parent, substitute_mark(launch.is_substitute));
-        row(cells.map(ToString::to_string), &kernel);
+        let path = NvtxRange::path(&launch.ranges);
+        let ranges = if launch.ranges.is_empty() { String::new() } else { format!("  in {}", text::printable(&path)) };
+        row(cells.map(ToString::to_string), &(kernel + &ranges));
     }
 }

@@ -46,6 +46,7 @@ function overviewCard(kernel) {
     "section",
     { class: "card" },
     element("h2", { class: "signature" }, `${kernel.id}. ${kernel.full_name}`),
+    kernel.ranges.length > 0 && element("p", { class: "muted path" }, `In ${kernel.ranges.join(" / ")}`),
     kernel.partial && element("p", { class: "notice" }, "Partial: these figures cover only a part of this kernel."),
     kernel.substitute && element("p", { class: "notice" }, `Substitute: this is ${setting.substitute_meaning}.`),
     kernel.caveats.map((caveat) => element("p", { class: "notice" }, `Caveat: ${caveat}`)),

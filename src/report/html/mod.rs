@@ -23,11 +23,12 @@ use crate::io::text::{demangle, escape_for_strings, short_name};
 /// Once the page is this large, only a launch that is its function's longest so far keeps its SASS and its activity.
 const PAGE_BYTES: u64 = 48 << 20;
 
-const SCRIPTS: [&str; 5] = [
+const SCRIPTS: [&str; 6] = [
     include_str!("elements.js"),
     include_str!("charts.js"),
     include_str!("code.js"),
     include_str!("kernel.js"),
+    include_str!("ranges.js"),
     include_str!("page.js"),
 ];
 
@@ -87,6 +88,7 @@ impl Html {
             "stalls": stalls,
             "counters": counters,
             "sources": self.lines,
+            "ranges": run.ranges.records(&run.machine),
             "substitute_meaning": SUBSTITUTE_MEANING,
         })
     }

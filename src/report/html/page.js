@@ -13,6 +13,11 @@ function detailOf(kernel) {
 
 const doubtMark = ({ partial, caveats }) => (partial ? " (partial)" : caveats.length > 0 ? " (caveat)" : "");
 const allCycles = sum(kernels.map(({ cycles }) => cycles));
+const hasRanges = setting.ranges.length > 0;
+const rangeColumn = {
+  ...textColumn("Range", (kernel) => kernel.ranges.join("/"), "range"),
+  cell: (kernel) => element("span", { title: kernel.ranges.join("/") }, kernel.ranges.at(-1)),
+};
 const kernelTable = new Table(
   [
     numberColumn("#", (kernel) => kernel.id, String),
@@ -23,6 +28,7 @@ const kernelTable = new Table(
         element("span", { title: kernel.full_name }, kernel.short_name),
       ],
     },
+    ...(hasRanges ? [rangeColumn] : []),
     numberColumn("Cycles", (kernel) => kernel.cycles, grouped),
     numberColumn("Share", (kernel) => ratio(kernel.cycles, allCycles), percent),
     numberColumn("Warp instructions", (kernel) => kernel.warp_instructions, grouped),
@@ -58,12 +64,35 @@ function followAddress() {
   showKernel(kernel);
 }
 
-document.querySelector("#filter").oninput = ({ target }) => {
-  const wanted = target.value.trim().toLowerCase();
-  const matches = ({ full_name, name, limiter }) =>
-    `${full_name} ${name} ${limiter.name}`.toLowerCase().includes(wanted);
-  kernelTable.show(kernels.filter(matches));
-};
+const filter = document.querySelector("#filter");
+let chosenRange;
+
+function filterKernels() {
+  const wanted = filter.value.trim().toLowerCase();
+  const matches = ({ full_name, name, limiter, ranges, substitute }) =>
+    [full_name, name, limiter.name, ranges.join("/"), substitute ? "substitute" : ""].join(" ").toLowerCase().includes(wanted);
+  kernelTable.show(kernels.filter((kernel) => isWithin(kernel, chosenRange) && matches(kernel)));
+}
+filter.oninput = filterKernels;
+
+const kernelsCard = document.querySelector("#kernels").closest(".card");
+const kernelsById = new Map(kernels.map((kernel) => [kernel.id, kernel]));
+const costliestIn = (range) => kernelsById.get(range.costliest_kernel_id);
+
+function chooseRange(range) {
+  chosenRange = range;
+  kernelsCard.querySelector("h2").textContent = range ? `Kernels in ${range.path}` : "Kernels";
+  filterKernels();
+  if (range) {
+    chooseKernel(costliestIn(range));
+    kernelTable.reveal(costliestIn(range));
+  }
+}
+
+if (hasRanges) {
+  filter.placeholder = filter.ariaLabel = "Filter by name, range or limiter";
+  kernelsCard.before(rangeCard(setting.ranges, costliestIn, chooseRange));
+}
 
 document.querySelector("#kernels").append(kernels.length > 0 ? kernelTable.node : empty("No kernel was replayed."));
 if (kernels.length > 0) {

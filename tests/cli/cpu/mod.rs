@@ -10,5 +10,6 @@ mod hopper;
 mod host;
 mod instructions;
 mod programs;
+mod ranges;
 mod starting;
 mod waits;

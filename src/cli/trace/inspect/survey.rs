@@ -6,7 +6,7 @@ use std::fmt;
 use std::process::ExitStatus;
 
 use anyhow::Result;
-use warpline_parser::{Addresses, Batch, Command, Kernel, Mask, Opcode, Trace};
+use warpline_parser::{Addresses, Batch, Command, Kernel, Mask, NvtxRange, Opcode, Trace};
 
 use crate::io::Table;
 use crate::io::number::{bytes, counted, decimal, grouped, percent, ratio};
@@ -50,6 +50,7 @@ impl Survey {
             "control bits",
             ">warp instructions",
             ">lanes",
+            "",
             "",
         ];
         let mut survey = Self {
@@ -122,6 +123,7 @@ impl Survey {
                 substitute_mark(launch.is_substitute).to_owned(),
                 doubt_mark(kernel.is_partial(), !caveats.is_empty()),
             ),
+            if launch.ranges.is_empty() { String::new() } else { format!("in {}", NvtxRange::path(&launch.ranges)) },
         ]);
         Ok(())
     }

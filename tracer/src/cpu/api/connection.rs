@@ -52,7 +52,7 @@ impl<'a> Connection<'a> {
 
     /// The call that a thread is in, if that came while a kernel ran and could not be queued.
     pub(super) fn waiting_call(&self) -> Option<&Call> {
-        if let (Message::Call(call), None) = self.backlog.back()? { Some(call) } else { None }
+        if let (Message::Call(call, _), None) = self.backlog.back()? { Some(call) } else { None }
     }
 
     pub(super) fn next_message(&mut self) -> io::Result<Message> {
@@ -61,7 +61,7 @@ impl<'a> Connection<'a> {
             None => (self.receive()?, None),
         };
         (self.is_answered, self.snapshot) = (snapshot.is_some(), snapshot.unwrap_or_default());
-        if let Message::Call(call) = &message {
+        if let Message::Call(call, _) = &message {
             self.thread = call.thread;
         }
         Ok(message)
@@ -70,7 +70,11 @@ impl<'a> Connection<'a> {
     fn receive(&mut self) -> io::Result<Message> {
         let mut bytes = [0; MESSAGE_BYTES];
         self.socket.read_exact(&mut bytes)?;
-        Message::parse(&bytes).ok_or(io::ErrorKind::InvalidData.into())
+        let mut message = Message::parse(&bytes).ok_or(io::ErrorKind::InvalidData)?;
+        if let Message::Call(_, ranges) = &mut message {
+            self.socket.read_exact(ranges)?;
+        }
+        Ok(message)
     }
 
     /// Whether a thread of the process is in a call, and so serves requests.
@@ -109,7 +113,7 @@ impl<'a> Connection<'a> {
     fn receive_while_busy(&mut self) -> io::Result<()> {
         let message = self.receive()?;
         let snapshot = match &message {
-            Message::Call(call) => match self.table.while_busy(call) {
+            Message::Call(call, _) => match self.table.while_busy(call) {
                 WhileBusy::Waits => None,
                 WhileBusy::IsNotReady => return self.send_status(Status::NotReady),
                 WhileBusy::IsQueued => Some(Snapshot::default()),

@@ -3,12 +3,15 @@
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 const MAX_ARGUMENTS: usize = 15;
+/// Above what `stand_in/nvtx.h` allows.
+const MAX_RANGE_BYTES: u64 = 1 << 17;
 /// Every message has this size: its kind, and room for the largest body.
 pub(super) const MESSAGE_BYTES: usize = size_of::<u64>() + size_of::<Call>();
 
 /// What a process tells us. It then waits, and serves our [`Request`]s, until we let it return.
 pub(super) enum Message {
-    Call(Call),
+    /// A call, and the list of the NVTX ranges that it is in.
+    Call(Call, Vec<u8>),
     FatBinary(Registration),
     /// A kernel, or a `__device__` or `__constant__` variable.
     Symbol(Registration),
@@ -30,6 +33,8 @@ pub(super) struct Call {
     pub(super) thread: u32,
     /// The words in which the arguments were passed, followed by whatever came after them.
     pub(super) words: [u64; MAX_ARGUMENTS],
+    /// The size of the list of NVTX ranges, which follows the message.
+    range_bytes: u64,
 }
 
 /// Addresses in the process.
@@ -77,11 +82,16 @@ pub(super) struct FilePart {
 }
 
 impl Message {
+    /// A call gets room for its ranges, which are still to be read.
     pub(super) fn parse(bytes: &[u8; MESSAGE_BYTES]) -> Option<Self> {
         let (kind, body) = u64::read_from_prefix(bytes).ok()?;
         let (registration, _) = Registration::read_from_prefix(body).ok()?;
         Some(match kind {
-            0 => Self::Call(Call::read_from_bytes(body).ok()?),
+            0 => {
+                let call = Call::read_from_bytes(body).ok().filter(|call| call.range_bytes <= MAX_RANGE_BYTES)?;
+                let ranges = vec![0; call.range_bytes as usize];
+                Self::Call(call, ranges)
+            }
             1 => Self::FatBinary(registration),
             2 => Self::Symbol(registration),
             3 => Self::ManagedVariable(registration),

@@ -81,7 +81,7 @@ impl Api {
                 }
             }
             Message::Exit(status) => *exit_status = Some(*status),
-            Message::Call(call) => {
+            Message::Call(call, ranges) => {
                 let context = match context {
                     Some(context) => context,
                     None => {
@@ -91,6 +91,7 @@ impl Api {
                         context.insert(new)
                     }
                 };
+                context.ranges.clone_from(ranges);
                 if !self.table.is_exempt_from_sticky_errors(call) {
                     context.check_sticky_error()?;
                 }

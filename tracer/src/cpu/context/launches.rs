@@ -12,6 +12,7 @@ use crate::cpu::executor::{
 use crate::error::Result;
 use crate::names::brief_name;
 use crate::notice::{Notice, Notifier};
+use crate::ranges;
 use crate::recorder::KernelEnd;
 
 /// How the program asks for a kernel to be launched.
@@ -199,6 +200,7 @@ impl Current<'_, '_> {
         let (program, gpu) = (device.program(&grid.kernel)?, device.gpu.name().to_owned());
         grid.launch.context = self.context.number;
         grid.launch.records_waits = true;
+        grid.launch.ranges = ranges::parse(&self.context.ranges);
         let is_whole = if self.recorder.announce(&mut grid.launch, &grid.kernel.name) {
             let run =
                 |writer: &mut KernelWriter<'_>| execute(device, &grid, &program, Some(writer), self.host, &notifier);

@@ -77,6 +77,8 @@ pub(super) struct Context {
     loans: Loans,
     advice: advice::AdviceLog,
     timer: Timer,
+    /// The NVTX ranges of the current call, as the process lists them. All kernels that the call starts are in them.
+    pub(super) ranges: Vec<u8>,
     /// How many of its launches are not in the trace.
     unrecorded_launches: u64,
     /// The allocations that the program has made, by address.
@@ -135,6 +137,7 @@ impl Context {
             loans: Loans::default(),
             advice: advice::AdviceLog::default(),
             timer,
+            ranges: Vec::new(),
             unrecorded_launches: 0,
             allocations,
             registered,

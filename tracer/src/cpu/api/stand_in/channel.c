@@ -12,11 +12,14 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "nvtx.h"
+
 // These structures have their twins in ../message.rs.
 struct call {
     char name[64];
     uint32_t cuda_major, thread;
     uint64_t arguments[MAX_ARGUMENTS];
+    uint64_t range_bytes;
 };
 
 struct registration {
@@ -59,6 +62,9 @@ static __thread int is_called_back;
 // What the program has registered. It is sent with the first call, because a program may fork before that.
 static struct message *registrations;
 static size_t registered, sent;
+
+// The NVTX ranges of the current call, which follow its message.
+static char ranges[MAX_RANGE_LIST_BYTES];
 
 static _Noreturn void stop(const char *cause) {
     if (cause) perror(cause);
@@ -130,6 +136,7 @@ static void call_back(uint64_t function) {
 
 static int exchange(const struct message *message) {
     send_all(message, sizeof *message);
+    if (message->kind == CALL) send_all(ranges, message->call.range_bytes);
     for (struct request request;;) {
         receive_all(&request, sizeof request);
         void *address = (void *)request.address;
@@ -192,6 +199,7 @@ int warpline_call(int cuda_major, const char *name, const uint64_t arguments[MAX
     struct message message = {CALL, .call = {.cuda_major = cuda_major, .thread = thread}};
     strncpy(message.call.name, name, sizeof message.call.name - 1);
     memcpy(message.call.arguments, arguments, sizeof message.call.arguments);
+    message.call.range_bytes = warpline_list_ranges(ranges);
     if (channel < 0) open_channel();
     while (sent < registered) exchange(&registrations[sent++]);
     const int result = exchange(&message);

@@ -20,9 +20,10 @@ macro_rules! library {
 /// such as jemalloc, need more than it leaves free by default. The reserve comes out of every thread's stack, so it is small.
 const THREAD_LOCAL_RESERVE: &str = "glibc.rtld.optional_static_tls=8192";
 
-/// The auditor comes first.
-const LIBRARIES: [(&str, &[u8]); 5] = [
+/// The auditor comes first, and then the library that NVTX opens.
+const LIBRARIES: [(&str, &[u8]); 6] = [
     library!("libwarpline-loader.so"),
+    library!("libwarpline-nvtx.so"),
     library!("libwarpline-channel.so"),
     library!("libcudart.so.12"),
     library!("libcudart.so.13"),
@@ -35,6 +36,7 @@ pub(crate) fn install(folder: &Path, program: &mut Command) -> Result<()> {
         format!("cannot put the stand-in CUDA runtime in {} (set TMPDIR to another folder)", folder.display());
     LIBRARIES.iter().try_for_each(|(name, bytes)| fs::write(folder.join(name), bytes)).context(&attempt)?;
     program.env("WARPLINE_CPU_FOLDER", folder);
+    program.env("NVTX_INJECTION64_PATH", folder.join(LIBRARIES[1].0));
     let auditor = env::join_paths([folder.join(LIBRARIES[0].0)]).context(&attempt)?;
     let (auditors, tunables) = (inherited(program, "LD_AUDIT"), inherited(program, "GLIBC_TUNABLES"));
     program.env("LD_AUDIT", list([auditors, Some(auditor)]));
