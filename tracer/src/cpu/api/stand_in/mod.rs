@@ -37,6 +37,8 @@ pub(crate) fn install(folder: &Path, program: &mut Command) -> Result<()> {
     LIBRARIES.iter().try_for_each(|(name, bytes)| fs::write(folder.join(name), bytes)).context(&attempt)?;
     program.env("WARPLINE_CPU_FOLDER", folder);
     program.env("NVTX_INJECTION64_PATH", folder.join(LIBRARIES[1].0));
+    // Triton links its launcher with the driver, which it would look for with `ldconfig`.
+    program.env("TRITON_LIBCUDA_PATH", folder);
     let auditor = env::join_paths([folder.join(LIBRARIES[0].0)]).context(&attempt)?;
     let (auditors, tunables) = (inherited(program, "LD_AUDIT"), inherited(program, "GLIBC_TUNABLES"));
     program.env("LD_AUDIT", list([auditors, Some(auditor)]));
