@@ -2,11 +2,12 @@
 
 use std::cmp::Reverse;
 
-use warpline_parser::Dim3;
+use warpline_parser::{Dim3, NvtxRange};
 use warpline_sim_core::{Counter, InstructionResult, Stall, Stalls};
 
 use super::analysis::{Analysis, ranked};
 use super::source::Sources;
+use super::substitute_mark;
 use crate::io::Table;
 use crate::io::number::{bytes, decimal, grouped, percent, ratio, scaled};
 use crate::io::text::{printable, short_name, shorten};
@@ -18,6 +19,9 @@ const SASS_WIDTH: usize = 44;
 pub(super) fn describe(kernel: &Analysis) -> String {
     let limiter = kernel.limiter();
     let mut facts = Table::new(&["", ""]);
+    if let ranges @ [_, ..] = &kernel.result.launch.ranges[..] {
+        facts.row(["range", &NvtxRange::path(ranges)]);
+    }
     facts.row(["time", &time(kernel)]);
     facts.row(["work", &work(kernel)]);
     if let Some(memory) = memory(kernel) {
@@ -47,7 +51,8 @@ fn heading(kernel: &Analysis) -> String {
     if let Some(parent) = launch.parent {
         heading += &format!(", launched by kernel {}", parent.launch);
     }
-    if kernel.result.partial { heading + "  (partial)" } else { heading }
+    let marks = [substitute_mark(launch.is_substitute), if kernel.result.partial { "(partial)" } else { "" }];
+    marks.iter().filter(|mark| !mark.is_empty()).fold(heading, |heading, mark| heading + "  " + mark)
 }
 
 fn shape(size: Dim3) -> String {
