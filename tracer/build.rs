@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+include!("src/cpu/api/stand_in/braces.rs");
+
 const SOURCES: &str = "src/cpu/api/stand_in";
 /// The library that holds a process's one connection to `trace`. All the others use it.
 const CHANNEL: &str = "libwarpline-channel.so";
@@ -19,7 +21,7 @@ fn main() {
         let calls = calls.lines().filter(|line| !line.starts_with('#')).flat_map(str::split_whitespace);
         // A word that ends in a colon is a version of CUDA.
         let calls = calls.filter(|word| !word.ends_with(':'));
-        let forwarders: String = calls.map(|call| format!("FORWARD({call})\n")).collect();
+        let forwarders: String = calls.flat_map(expand).map(|call| format!("FORWARD({call})\n")).collect();
         write(&format!("{list}.inc"), forwarders);
         write(&format!("{list}.c"), format!("#include \"channel.h\"\n#include \"{list}.inc\"\n"))
     };
@@ -27,13 +29,21 @@ fn main() {
     let channel = output.join(CHANNEL).display().to_string();
     link(&output, "libcuda.so.1", "driver", &[&forwarders("driver_calls"), &channel, "-ldl"]);
 
+    let (of_cublas, of_cublas_lt) = (forwarders("cublas_calls"), forwarders("cublas_lt_calls"));
     let forwarders = forwarders("calls");
     link(&output, "libwarpline-loader.so", "loader", &["-ldl"]);
     for major in [12, 13] {
-        // Programs ask for each symbol in a version that is named after the library.
-        let name = format!("libcudart.so.{major}");
-        let versions = format!("-Wl,--version-script={}", write("versions.map", format!("{name} {{ global: *; }};")));
-        link(&output, &name, "runtime", &[&forwarders, &format!("-DCUDA_MAJOR={major}"), &versions, &channel, "-ldl"]);
+        let link_versioned = |library: &str, prefix: &str, arguments: &[&str]| {
+            // Programs ask for each symbol in a version that is named after the library.
+            let name = format!("{library}.so.{major}");
+            let versions = format!("-Wl,--version-script={}", write("versions.map", format!("{name} {{ global: *; }};")));
+            link(&output, &name, prefix, &[arguments, &[&format!("-DCUDA_MAJOR={major}"), &versions, &channel, "-ldl"]].concat());
+            output.join(name).display().to_string()
+        };
+        link_versioned("libcudart", "runtime", &[&forwarders]);
+        let cublas_lt = link_versioned("libcublasLt", "cublas", &[&of_cublas_lt, "-DIS_LT"]);
+        // As with NVIDIA's, whoever loads cuBLAS also has cuBLASLt.
+        link_versioned("libcublas", "cublas", &[&of_cublas, "-Wl,--no-as-needed", &cublas_lt]);
     }
 }
 

@@ -9,20 +9,21 @@ use sha2::{Digest, Sha256};
 use crate::files::{self, StagedFile};
 
 /// The place of one result in `$XDG_CACHE_HOME/warpline/sass`.
-pub(super) struct CacheEntry(Option<PathBuf>);
+pub struct CacheEntry(Option<PathBuf>);
 
 impl CacheEntry {
     /// `key` has been fed all that the result depends on.
-    pub(super) fn new(key: Sha256) -> Self {
+    pub fn new(key: Sha256) -> Self {
         Self(files::cache_folder().map(|cache| cache.join(format!("sass/{:x}.zst", key.finalize()))))
     }
 
-    pub(super) fn load(&self) -> Option<Vec<u8>> {
+    /// The result, if it has been stored.
+    pub fn load(&self) -> Option<Vec<u8>> {
         zstd::decode_all(fs::File::open(self.0.as_ref()?).ok()?).ok().filter(|bytes| !bytes.is_empty())
     }
 
     /// A cache that cannot be written costs only time, so that is no error.
-    pub(super) fn store(&self, bytes: &[u8]) {
+    pub fn store(&self, bytes: &[u8]) {
         let write = |entry: &PathBuf| -> io::Result<()> {
             fs::create_dir_all(entry.parent().unwrap_or(entry))?;
             let mut encoder = zstd::Encoder::new(StagedFile::beside(entry)?, 1)?;

@@ -18,6 +18,7 @@ mod operand;
 mod toolkit;
 
 pub use binary::Binary;
+pub use cache::CacheEntry;
 pub use compiler::{Ptx, link};
 pub use cubin::{CUBIN_HEADER_BYTES, CUBIN_MAGIC, Cubin, Relocation, Section, Symbol, cubin_bytes};
 pub use disassembler::Disassembler;

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | [`api`] | Turns C calls into typed operations |
 //! | [`context`] | The memory, modules, streams and events of one process |
+//! | [`substitute`] | The kernels that stand in for cuBLAS's, and the choice among them |
 //! | [`executor`] | Runs a grid until it ends or must wait |
 //! | [`isa`] | What each instruction does |
 //! | [`machine`] | Registers, the paths of a warp, and the address spaces |
@@ -16,6 +17,7 @@ mod context;
 mod executor;
 mod isa;
 mod machine;
+mod substitute;
 
 use std::process::{Command, ExitStatus};
 

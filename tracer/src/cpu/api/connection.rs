@@ -87,12 +87,12 @@ impl<'a> Connection<'a> {
         self.socket.write_all(Request { kind, address, length }.as_bytes())
     }
 
-    fn send_status(&mut self, status: Status) -> io::Result<()> {
-        self.socket.write_all(Request { kind: RequestKind::Return, address: status as u64, length: 0 }.as_bytes())
+    fn send_status(&mut self, status: u32) -> io::Result<()> {
+        self.socket.write_all(Request { kind: RequestKind::Return, address: status.into(), length: 0 }.as_bytes())
     }
 
     /// Lets the calling thread go on, unless it already has.
-    pub(super) fn answer(&mut self, status: Status) -> io::Result<()> {
+    pub(super) fn answer(&mut self, status: u32) -> io::Result<()> {
         if std::mem::replace(&mut self.is_answered, true) { Ok(()) } else { self.send_status(status) }
     }
 
@@ -111,7 +111,7 @@ impl<'a> Connection<'a> {
         let snapshot = match &message {
             Message::Call(call) => match self.table.while_busy(call) {
                 WhileBusy::Waits => None,
-                WhileBusy::IsNotReady => return self.send_status(Status::NotReady),
+                WhileBusy::IsNotReady => return self.send_status(Status::NotReady as u32),
                 WhileBusy::IsQueued => Some(Snapshot::default()),
                 WhileBusy::IsQueuedCopy => {
                     call.words[..2].iter().all(|&address| Pool::of(address).is_some()).then(Snapshot::default)
@@ -121,7 +121,7 @@ impl<'a> Connection<'a> {
             _ => None,
         };
         if snapshot.is_some() {
-            self.send_status(Status::Success)?;
+            self.send_status(Status::Success as u32)?;
         }
         self.backlog.push_back((message, snapshot));
         Ok(())
@@ -187,8 +187,12 @@ impl Host for Connection<'_> {
         self.thread
     }
 
+    fn process(&self) -> u32 {
+        self.socket.process as u32
+    }
+
     fn resume(&mut self) -> Answer {
-        Ok(self.answer(Status::Success)?)
+        Ok(self.answer(Status::Success as u32)?)
     }
 
     fn note_parameters(&mut self, function: u64, parameters: &[Parameter]) {

@@ -2,7 +2,7 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-const MAX_ARGUMENTS: usize = 15;
+const MAX_ARGUMENTS: usize = 23;
 /// Every message has this size: its kind, and room for the largest body.
 pub(super) const MESSAGE_BYTES: usize = size_of::<u64>() + size_of::<Call>();
 
@@ -99,7 +99,20 @@ impl Call {
 
     /// The function's name, without the suffixes that CUDA's headers add.
     pub(super) fn name(&self) -> &str {
+        // In cuBLAS, a name without `_v2` can be that of an older function with other parameters.
+        if self.is_of_cublas() {
+            return self.symbol().trim_end_matches("_64");
+        }
         ["_ptsz", "_ptds", "_v2", "_v3", "_v4"].iter().fold(self.symbol(), |name, suffix| name.trim_end_matches(suffix))
+    }
+
+    pub(super) fn is_of_cublas(&self) -> bool {
+        self.symbol.starts_with(b"cublas")
+    }
+
+    /// Whether this is the twin of a call of cuBLAS whose sizes have 64 bits.
+    pub(super) fn has_wide_integers(&self) -> bool {
+        self.symbol().ends_with("_64")
     }
 
     /// The number after `_v` in the function's symbol, or 1 if it has none.

@@ -3,6 +3,7 @@
 
 mod arguments;
 mod connection;
+mod cublas;
 mod driver;
 mod headers;
 mod images;

@@ -11,7 +11,7 @@ use super::connection::Connection;
 use super::headers::__fatBinC_Wrapper_t;
 use super::message::{Call, Message, Registration};
 use super::table::Table;
-use super::{driver, runtime};
+use super::{cublas, driver, runtime};
 use crate::cpu::Options;
 use crate::cpu::context::{Answer, Context, Current, Failure, Registry, Status, Timer, read_fat_binary};
 use crate::error::{Error, Result};
@@ -42,6 +42,7 @@ impl Api {
         let mut table = Table::default();
         runtime::add_calls(&mut table);
         driver::add_calls(&mut table);
+        cublas::add_calls(&mut table);
         Self { table: Rc::new(table), gpu, options }
     }
 
@@ -55,7 +56,9 @@ impl Api {
                 Err(Failure::Fatal(error)) => return Err(with_waiting_call(error, &process.connection)),
                 Err(Failure::Disconnected) => return Ok(false),
             };
-            let is_connected = process.connection.answer(status).is_ok();
+            let is_of_cublas = matches!(&message, Message::Call(call) if call.is_of_cublas());
+            let code = if is_of_cublas { cublas::status_for_cublas(status).0 } else { status as u32 };
+            let is_connected = process.connection.answer(code).is_ok();
             if !is_connected || !process.connection.has_backlog() {
                 return Ok(is_connected);
             }
@@ -123,6 +126,7 @@ fn with_waiting_call(error: Error, connection: &Connection<'_>) -> Error {
 fn describe_refusal(call: &Call, status: Status, reason: Option<&str>) -> String {
     let error = match driver::error_name(status).filter(|_| call.is_of_driver()) {
         Some(name) => format!("CUDA_ERROR_{name}"),
+        None if call.is_of_cublas() => format!("CUBLAS_STATUS_{}", cublas::status_for_cublas(status).1),
         None => format!("cudaError{status:?}"),
     };
     let reason = reason.map(|reason| format!(": {reason}")).unwrap_or_default();

@@ -171,14 +171,24 @@ impl Table {
 mod tests {
     use super::*;
 
+    include!("stand_in/braces.rs");
+
     #[test]
     fn the_stand_in_exports_every_call_that_has_a_function() {
         let mut table = Table::default();
         super::super::runtime::add_calls(&mut table);
         super::super::driver::add_calls(&mut table);
-        let lists = [include_str!("stand_in/calls.txt"), include_str!("stand_in/driver_calls.txt")];
-        let exported: Vec<_> = lists.into_iter().flat_map(str::split_whitespace).collect();
-        let missing: Vec<_> = table.0.keys().filter(|name| !exported.contains(&name.as_str())).collect();
+        super::super::cublas::add_calls(&mut table);
+        let lists = [
+            include_str!("stand_in/calls.txt"),
+            include_str!("stand_in/driver_calls.txt"),
+            include_str!("stand_in/cublas_calls.txt"),
+            include_str!("stand_in/cublas_lt_calls.txt"),
+            // cublas.c defines this one.
+            "cublasLtGetVersion",
+        ];
+        let exported: Vec<_> = lists.into_iter().flat_map(str::split_whitespace).flat_map(expand).collect();
+        let missing: Vec<_> = table.0.keys().filter(|name| !exported.contains(name)).collect();
         assert!(missing.is_empty(), "{missing:?}");
     }
 }

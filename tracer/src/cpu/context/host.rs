@@ -39,6 +39,9 @@ pub(crate) trait Host {
     /// A number for the thread that makes the current call.
     fn thread(&self) -> u32;
 
+    /// Its process ID.
+    fn process(&self) -> u32;
+
     /// Lets the current call return with success. The methods above then wait for the next call.
     fn resume(&mut self) -> Answer;
 

@@ -142,6 +142,7 @@ impl Context {
             );
         }
         grid.launch.carveout_percent = attributes.hints.carveout_percent;
+        grid.launch.is_substitute = self.blas.is_substitute(&kernel);
         grid.is_cooperative = is_cooperative;
         (grid.launch.priority, grid.launch.access_window) = (attributes.priority, attributes.access_window);
         Ok(grid)

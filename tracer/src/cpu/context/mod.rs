@@ -6,6 +6,7 @@
 //! call waits for it. A stream that is being captured does nothing, and keeps the operation as a node of a graph.
 
 mod advice;
+mod blas;
 mod caches;
 mod clusters;
 mod copies;
@@ -26,6 +27,8 @@ mod timer;
 use std::collections::BTreeMap;
 
 pub(super) use advice::{Advice, Residence};
+use blas::Blas;
+pub(super) use blas::{BlasHandle, Descriptor};
 use caches::CachePreferences;
 pub(super) use caches::PersistingLimits;
 pub(super) use copies::{Memcpy, Memset, Rows};
@@ -74,6 +77,7 @@ pub(super) struct Context {
     events: Events,
     pub(super) graphs: Graphs,
     pub(super) pools: Pools,
+    pub(super) blas: Blas,
     loans: Loans,
     advice: advice::AdviceLog,
     timer: Timer,
@@ -132,6 +136,7 @@ impl Context {
             events,
             graphs: Graphs::default(),
             pools: Pools::default(),
+            blas: Blas::default(),
             loans: Loans::default(),
             advice: advice::AdviceLog::default(),
             timer,

@@ -119,6 +119,10 @@ impl Host for Overlay<'_, '_> {
         self.host.thread()
     }
 
+    fn process(&self) -> u32 {
+        self.host.process()
+    }
+
     fn resume(&mut self) -> Answer {
         self.host.resume()
     }

@@ -57,6 +57,7 @@ macro_rules! constants {
 
 #[cfg(test)]
 pub(super) mod check;
+pub(super) mod cublas;
 pub(super) mod driver;
 pub(super) mod graphs;
 mod newer;

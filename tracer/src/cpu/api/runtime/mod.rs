@@ -14,7 +14,7 @@ mod pools;
 mod streams;
 mod textures;
 
-pub(super) use self::copies::fill;
+pub(super) use self::copies::{fill, memcpy_2d};
 pub(super) use self::extra::arguments_in_buffer;
 use super::table::Table;
 use crate::cpu::context::{Answer, Status, require_that};

@@ -2,11 +2,12 @@
 // its other end.
 #pragma once
 
+#include <stdarg.h>
 #include <stdint.h>
 
 #define EXPORT __attribute__((visibility("default")))
 
-enum { MAX_ARGUMENTS = 15 };
+enum { MAX_ARGUMENTS = 23 };
 #define ARGUMENTS(...) ((const uint64_t[MAX_ARGUMENTS]){__VA_ARGS__})
 
 // The kinds of message, as in ../message.rs.
@@ -29,8 +30,16 @@ int forward(const char *name, const uint64_t arguments[MAX_ARGUMENTS]);
 // pointers and dim3s take whole words in order, and reading more words than were passed is harmless. ../arguments.rs
 // gives them back their types. The function is weak, so that a library can define a call that needs more.
 #define FORWARD(symbol) \
-    EXPORT __attribute__((weak)) int symbol(uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t e, uint64_t f, \
-                                            uint64_t g, uint64_t h, uint64_t i, uint64_t j, uint64_t k, uint64_t l, \
-                                            uint64_t m, uint64_t n, uint64_t o) { \
-        return forward(#symbol, ARGUMENTS(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)); \
+    EXPORT __attribute__((weak)) int symbol(uint64_t first, ...) { \
+        va_list rest; \
+        va_start(rest, first); \
+        const int result = forward_list(#symbol, first, rest); \
+        va_end(rest); \
+        return result; \
     }
+
+__attribute__((noinline, unused)) static int forward_list(const char *name, uint64_t first, va_list rest) {
+    uint64_t arguments[MAX_ARGUMENTS] = {first};
+    for (int i = 1; i < MAX_ARGUMENTS; i++) arguments[i] = va_arg(rest, uint64_t);
+    return forward(name, arguments);
+}

@@ -14,6 +14,10 @@ static const struct { const char *request, *name; } libraries[LIBRARIES] = {
     [RUNTIME_12] = {"libcudart.so.12", "libcudart.so.12"},
     [RUNTIME_13] = {"libcudart.so.13", "libcudart.so.13"},
     [DRIVER] = {"libcuda.so", "libcuda.so.1"},
+    [CUBLAS_12] = {"libcublas.so.12", "libcublas.so.12"},
+    [CUBLAS_13] = {"libcublas.so.13", "libcublas.so.13"},
+    [CUBLAS_LT_12] = {"libcublasLt.so.12", "libcublasLt.so.12"},
+    [CUBLAS_LT_13] = {"libcublasLt.so.13", "libcublasLt.so.13"},
 };
 
 static char paths[LIBRARIES][PATH_MAX];

@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <link.h>
 
-enum library { RUNTIME_12, RUNTIME_13, DRIVER, LIBRARIES };
+enum library { RUNTIME_12, RUNTIME_13, DRIVER, CUBLAS_12, CUBLAS_13, CUBLAS_LT_12, CUBLAS_LT_13, LIBRARIES };
 
 // Where one of our libraries is.
 const char *path_of(enum library library);

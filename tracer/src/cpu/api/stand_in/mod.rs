@@ -21,12 +21,16 @@ macro_rules! library {
 const THREAD_LOCAL_RESERVE: &str = "glibc.rtld.optional_static_tls=8192";
 
 /// The auditor comes first.
-const LIBRARIES: [(&str, &[u8]); 5] = [
+const LIBRARIES: [(&str, &[u8]); 9] = [
     library!("libwarpline-loader.so"),
     library!("libwarpline-channel.so"),
     library!("libcudart.so.12"),
     library!("libcudart.so.13"),
     library!("libcuda.so.1"),
+    library!("libcublas.so.12"),
+    library!("libcublas.so.13"),
+    library!("libcublasLt.so.12"),
+    library!("libcublasLt.so.13"),
 ];
 
 /// Writes the libraries into `folder`, and makes `program` find them and the socket there.

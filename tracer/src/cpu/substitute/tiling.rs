@@ -1,0 +1,252 @@
+//! Choosing the family of kernels, the tile and the splits of the depth, by a rough estimate of the time that each
+//! choice takes. Like a library, this knows the GPU's architecture and sizes, and not the model's parameters.
+
+use warpline_sim_core::DeviceProperties;
+
+use super::product::{Element, Matrix, Product};
+
+/// Each has a file of its name in `kernels/`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Family {
+    Simt,
+    Mma,
+    Wgmma,
+    Gemv,
+    Reduce,
+}
+
+/// How a kernel divides its work.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Tiling {
+    pub(super) family: Family,
+    /// A block's rows and columns of D, and the depth of one step of its loop.
+    pub(super) m: u32,
+    pub(super) n: u32,
+    pub(super) k: u32,
+    /// The rows and columns of a thread in [`Family::Simt`], and of a warp in [`Family::Mma`].
+    pub(super) part: [u32; 2],
+    pub(super) threads: u32,
+    /// The buffers in the ring of tiles.
+    pub(super) stages: u32,
+    pub(super) cluster: u32,
+    /// How many blocks an SM is meant to hold, which limits their registers.
+    pub(super) blocks_per_sm: u32,
+    pub(super) shared_bytes: u32,
+}
+
+/// A block's rows and columns, the same for one part of it, its threads, and the most blocks for an SM.
+type Shape = ([u32; 2], [u32; 2], u32, u32);
+
+const SIMT_SHAPES: [Shape; 9] = [
+    ([128, 128], [8, 8], 256, 2),
+    ([128, 64], [8, 8], 128, 3),
+    ([64, 64], [8, 8], 128, 3),
+    ([128, 32], [8, 8], 128, 3),
+    ([32, 128], [8, 8], 128, 3),
+    ([128, 16], [8, 8], 128, 3),
+    ([16, 128], [8, 8], 128, 3),
+    ([32, 32], [4, 4], 128, 4),
+    ([128, 4], [4, 4], 128, 4),
+];
+const MMA_SHAPES: [Shape; 8] = [
+    ([256, 128], [64, 64], 256, 1),
+    ([128, 128], [64, 64], 128, 2),
+    ([128, 64], [64, 32], 128, 2),
+    ([64, 128], [32, 64], 128, 2),
+    ([64, 64], [32, 32], 128, 3),
+    ([64, 32], [16, 32], 128, 3),
+    ([64, 16], [16, 16], 128, 3),
+    ([16, 64], [16, 16], 128, 3),
+];
+/// Each has a warp group for 64 rows, and one more warp.
+const WGMMA_SHAPES: [Shape; 7] = [
+    ([128, 256], [64, 256], 288, 1),
+    ([128, 128], [64, 128], 288, 2),
+    ([128, 64], [64, 64], 288, 2),
+    ([64, 128], [64, 128], 160, 2),
+    ([64, 64], [64, 64], 160, 2),
+    ([64, 32], [64, 32], 160, 2),
+    ([64, 16], [64, 16], 160, 2),
+];
+
+const SPLITS: [u32; 12] = [1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64];
+
+// The estimate's figures, which are about right for all the GPUs.
+const L2_BYTES_PER_SM_CYCLE: f64 = 32.0;
+const DRAM_BYTES_PER_SM_CYCLE: f64 = 11.0;
+const MEMORY_LATENCY_CYCLES: f64 = 800.0;
+const LAUNCH_CYCLES: f64 = 4000.0;
+const RESULTS_PER_SM_CYCLE: f64 = 8.0;
+
+/// Gives the tiling and the number of splits. The product is normalised, and has some depth.
+pub(super) fn choose(product: &Product, gpu: &DeviceProperties) -> (Tiling, u32) {
+    let tilings = if product.n == 1 {
+        vec![Tiling::of_vector_product(product, gpu)]
+    } else {
+        let (family, shapes): (_, &[Shape]) = match family(product, gpu.architecture) {
+            Family::Wgmma => (Family::Wgmma, &WGMMA_SHAPES),
+            Family::Mma => (Family::Mma, &MMA_SHAPES),
+            _ => (Family::Simt, &SIMT_SHAPES),
+        };
+        shapes.iter().filter_map(|&shape| Tiling::new(family, shape, product, gpu)).collect()
+    };
+    // No split may be empty.
+    let choices = tilings.into_iter().flat_map(|tiling| {
+        SPLITS.map(|splits| (tiling, product.k.div_ceil(tiling.depth_of_split(product.k, splits))))
+    });
+    let timed = choices.map(|(tiling, splits)| (tiling.cycles(product, splits, gpu), (tiling, splits)));
+    timed.min_by(|(a, _), (b, _)| a.total_cmp(b)).expect("the smallest tiles fit every GPU").1
+}
+
+/// The fastest family that can take the product's types and layout.
+fn family(product: &Product, architecture: u32) -> Family {
+    let Product { a, b, .. } = product;
+    let are_k_major = a.is_k_major() && b.is_k_major();
+    let (has_wgmma, has_mma) = match a.element {
+        Element::F16 => (true, architecture >= 75),
+        Element::BF16 => (true, architecture >= 80),
+        Element::F32 if product.allows_tf32 => (are_k_major, architecture >= 80),
+        Element::I8 => (are_k_major, are_k_major && architecture >= 80),
+        Element::E4M3 | Element::E5M2 => (are_k_major, false),
+        _ => (false, false),
+    };
+    if has_wgmma && architecture == 90 && suits_tma(a) && suits_tma(b) {
+        Family::Wgmma
+    } else if has_mma {
+        Family::Mma
+    } else {
+        Family::Simt
+    }
+}
+
+fn suits_tma(matrix: &Matrix) -> bool {
+    let line_stride = if matrix.is_k_major() { matrix.row_stride } else { matrix.column_stride };
+    let fits = |stride: i64| {
+        let bytes = stride.saturating_mul(matrix.element.bytes().into());
+        (0..1 << 40).contains(&bytes) && bytes % 16 == 0
+    };
+    !matrix.is_listed && matrix.address.is_multiple_of(16) && fits(line_stride) && fits(matrix.batch_stride)
+}
+
+/// The size of a `Tile` of `kernels/pipeline.cuh`.
+fn padded_tile_bytes(matrix: &Matrix, rows: u32, depth: u32) -> u32 {
+    let bytes = matrix.element.bytes();
+    let padding = if matrix.is_k_major() || bytes != 4 { 16 } else { 32 };
+    let (lines, length) = if matrix.is_k_major() { (rows, depth) } else { (depth, rows) };
+    (lines * (length * bytes + padding)).next_multiple_of(16)
+}
+
+impl Tiling {
+    /// A kernel that has no ring of tiles.
+    fn plain(family: Family, [m, n, k]: [u32; 3], threads: u32, blocks_per_sm: u32, shared_bytes: u32) -> Self {
+        Self { family, m, n, k, part: [1, 1], threads, stages: 2, cluster: 1, blocks_per_sm, shared_bytes }
+    }
+
+    /// There is none if the shape does not suit the product or the GPU.
+    fn new(family: Family, shape: Shape, product: &Product, gpu: &DeviceProperties) -> Option<Self> {
+        let ([m, n], part, threads, mut most_blocks) = shape;
+        let (Product { a, b, .. }, sum_bytes) = (product, product.sum().bytes());
+        let (mut k, mut slices, mut most_stages, mut cluster) = (128 / a.element.bytes(), 1, 6, 1);
+        match family {
+            Family::Simt => {
+                slices = threads / (m / part[0] * (n / part[1]));
+                (k, most_stages) = (16.max(8 * slices), 3);
+                // The sums must fit in registers.
+                (part[0] * part[1] * sum_bytes <= 512).then_some(())?;
+                most_blocks = (most_blocks * 4 / sum_bytes).max(1);
+            }
+            Family::Wgmma => {
+                (b.is_k_major() || n >= 64).then_some(())?;
+                cluster = if n >= 128 && product.m.div_ceil(m).is_multiple_of(2) { 2 } else { 1 };
+                most_stages = 8;
+            }
+            _ if gpu.architecture < 80 || [a.chunk(product.m, product.k), b.chunk(product.n, product.k)].contains(&1) => {
+                // These tiles go through registers.
+                (k, most_stages) = (k / 2, 2);
+            }
+            _ => {}
+        }
+        let (stage_bytes, other_bytes) = match family {
+            Family::Wgmma => ((m + n) * 128 + 16, 1024),
+            _ => (padded_tile_bytes(a, m, k) + padded_tile_bytes(b, n, k), 0),
+        };
+        let staged_bytes = slices * n * (m + 4) * sum_bytes;
+        (1..=most_blocks).rev().find_map(|blocks_per_sm| {
+            let room = gpu.shared_bytes_per_sm / blocks_per_sm - gpu.reserved_shared_bytes_per_block;
+            let stages = ((room - other_bytes) / stage_bytes).min(most_stages);
+            let shared_bytes = (stages * stage_bytes + other_bytes).max(staged_bytes);
+            let fits = stages >= if blocks_per_sm == 1 { 2 } else { most_stages.min(3) } && shared_bytes <= room;
+            fits.then_some(Self { family, m, n, k, part, threads, stages, cluster, blocks_per_sm, shared_bytes })
+        })
+    }
+
+    fn of_vector_product(product: &Product, gpu: &DeviceProperties) -> Self {
+        /// The loads that a thread has in flight.
+        const LOADS: u32 = 4;
+        let chunk = product.a.chunk(product.m, product.k);
+        let fills_gpu = |rows| product.m.div_ceil(rows).saturating_mul(product.batches) >= gpu.sms * 7 / 8;
+        let (threads, m, k) = if product.a.is_k_major() {
+            let lanes = match product.k / chunk {
+                ..=32 => 8,
+                512.. if !fills_gpu(16) => 256,
+                _ => 32,
+            };
+            (256, 256 / lanes, lanes * chunk * LOADS)
+        } else {
+            // A block reads at least two sectors of each column.
+            let least_lanes = (64 / (chunk * product.a.element.bytes())).min(32);
+            let lanes = [32, 16, 8].into_iter().find(|&lanes| lanes <= least_lanes || fills_gpu(lanes * chunk)).unwrap_or(4);
+            (512, lanes * chunk, 512 / lanes * LOADS)
+        };
+        Self::plain(Family::Gemv, [m, 1, k], threads, 1024 / threads, threads / 32 * (m + 4) * product.sum().bytes())
+    }
+
+    pub(super) fn of_reduction(product: &Product) -> Self {
+        let (threads, columns) = (128, if product.n == 1 { 1 } else { 4 });
+        Self::plain(Family::Reduce, [threads / columns * product.width(), columns, 1], threads, 1, 0)
+    }
+
+    /// Each split but the last takes whole steps.
+    pub(super) fn depth_of_split(&self, k: u32, splits: u32) -> u32 {
+        k.div_ceil(splits).next_multiple_of(self.k)
+    }
+
+    /// The multiply-adds that an SM does in a cycle. Small parts spend more of their time on loading operands.
+    fn rate(&self, element: Element, architecture: u32) -> f64 {
+        let [rows, columns] = self.part.map(f64::from);
+        let (reuse, bytes) = (rows * columns / (rows + columns), f64::from(element.bytes()));
+        let is_for_data_centres = matches!(architecture, 70 | 80 | 90);
+        match self.family {
+            Family::Wgmma => 4096.0 / bytes * (reuse / 32.0).min(1.0),
+            Family::Mma => (if is_for_data_centres { 2048.0 } else { 1024.0 }) / bytes * reuse / (reuse + 6.0),
+            _ => {
+                let lanes = match element {
+                    Element::F64 | Element::C64 if !is_for_data_centres => 2.0,
+                    Element::F64 | Element::C64 => 32.0,
+                    _ => 64.0,
+                };
+                let peak = if architecture > 80 { 2.0 * lanes } else { lanes };
+                peak / if element.is_complex() { 4.0 } else { 1.0 } * reuse / (reuse + 1.0)
+            }
+        }
+    }
+
+    fn cycles(&self, product: &Product, splits: u32, gpu: &DeviceProperties) -> f64 {
+        let [m, n, k, batches, sms] = [product.m, product.n, product.k, product.batches, gpu.sms].map(f64::from);
+        let [rows, columns, depth] = [self.m, self.n, self.depth_of_split(product.k, splits)].map(f64::from);
+        let (splits, bytes) = (f64::from(splits), f64::from(product.a.element.bytes()));
+        let blocks_of_sm = ((m / rows).ceil() * (n / columns).ceil() * batches * splits / sms).ceil();
+        let waves = (blocks_of_sm / f64::from(self.blocks_per_sm)).ceil();
+
+        let arithmetic = rows * columns / self.rate(product.a.element, gpu.architecture);
+        let loads = (rows.min(m) + columns.min(n) / f64::from(self.cluster)) * bytes / L2_BYTES_PER_SM_CYCLE;
+        let throughput = blocks_of_sm * depth * arithmetic.max(loads);
+        let latency = waves * depth / f64::from(self.k * (self.stages - 1)) * MEMORY_LATENCY_CYCLES;
+        let dram = (m + n) * k * batches * bytes / (sms * DRAM_BYTES_PER_SM_CYCLE);
+        // The start and the end of a block overlap with the work of the others on its SM.
+        let ends = waves * (MEMORY_LATENCY_CYCLES + rows * columns / RESULTS_PER_SM_CYCLE);
+        let partial_bytes = m * n * batches * splits * f64::from(product.sum().bytes());
+        let reduction = LAUNCH_CYCLES + splits * 40.0 + 2.0 * partial_bytes / (sms * L2_BYTES_PER_SM_CYCLE);
+        throughput.max(latency).max(dram) + ends + if splits > 1.0 { reduction } else { 0.0 }
+    }
+}
