@@ -21,13 +21,17 @@ macro_rules! library {
 const THREAD_LOCAL_RESERVE: &str = "glibc.rtld.optional_static_tls=8192";
 
 /// The auditor comes first, and then the library that NVTX opens.
-const LIBRARIES: [(&str, &[u8]); 6] = [
+const LIBRARIES: [(&str, &[u8]); 10] = [
     library!("libwarpline-loader.so"),
     library!("libwarpline-nvtx.so"),
     library!("libwarpline-channel.so"),
     library!("libcudart.so.12"),
     library!("libcudart.so.13"),
     library!("libcuda.so.1"),
+    library!("libcublas.so.12"),
+    library!("libcublas.so.13"),
+    library!("libcublasLt.so.12"),
+    library!("libcublasLt.so.13"),
 ];
 
 /// Writes the libraries into `folder`, and makes `program` find them and the socket there.
