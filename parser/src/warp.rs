@@ -1,5 +1,7 @@
 //! What is dynamic about a kernel: each warp's path, masks and addresses, read a piece at a time.
 
+use std::sync::Arc;
+
 use crate::{Addresses, Code, Detail, Instruction, Mask, Result};
 
 /// The recorded blocks of one launch. Any of them opens without reading the rest, from any thread.
@@ -55,16 +57,29 @@ pub struct Batch {
     runs: Vec<Run>,
     operands: Vec<Operand>,
     deltas: Vec<i64>,
+    /// Deltas that many warps have. With one copy for all of them, they stay in the host's cache.
+    shared_deltas: Option<Arc<[i64]>>,
     /// Each belongs to the last instruction of the run at that position.
     details: Vec<(usize, Detail)>,
 }
 
-/// [`Addresses`] without the borrow. With deltas, `step` is their position in [`Batch::deltas`].
+/// [`Addresses`] without the borrow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Operand {
     base: u64,
-    step: i64,
-    delta_count: u8,
+    steps: Steps,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Steps {
+    Stride(i32),
+    /// A longer one, by its position in [`Batch::deltas`].
+    LongStride(u32),
+    /// That many of [`Batch::deltas`], from that position.
+    Deltas(u8, u32),
+    /// The same for [`Batch::shared_deltas`].
+    #[cfg_attr(not(feature = "formats"), expect(dead_code))]
+    SharedDeltas(u8, u32),
 }
 
 /// How much a [`Batch`] holds: its runs, operands, deltas and details.
@@ -109,26 +124,37 @@ impl Batch {
     /// Appends the next memory operand. Instructions with an empty mask have none.
     #[inline]
     pub fn push_addresses(&mut self, addresses: Addresses<'_>) {
-        let operand = match addresses {
-            Addresses::Strided { base, stride } => Operand { base, step: stride, delta_count: 0 },
-            Addresses::Deltas { base, deltas: [] } => Operand { base, step: 0, delta_count: 0 },
-            Addresses::Deltas { base, deltas } => {
-                Operand { base, step: self.keep(deltas) as i64, delta_count: deltas.len() as u8 }
+        let steps = match addresses {
+            Addresses::Strided { stride, .. } => {
+                i32::try_from(stride).map_or_else(|_| Steps::LongStride(self.keep(&[stride])), Steps::Stride)
             }
+            Addresses::Deltas { deltas: [], .. } => Steps::Stride(0),
+            Addresses::Deltas { deltas, .. } => Steps::Deltas(deltas.len() as u8, self.keep(deltas)),
         };
-        self.operands.push(operand);
+        self.operands.push(Operand { base: addresses.base(), steps });
     }
 
-    /// Where `deltas` are kept. A warp repeats a few patterns, and sharing them keeps batches in the host's cache.
+    /// Copies `deltas`, and gives their position.
     #[inline]
-    fn keep(&mut self, deltas: &[i64]) -> usize {
-        let recent =
-            self.operands.iter().rev().take(4).filter(|earlier| usize::from(earlier.delta_count) == deltas.len());
-        let same = |&start: &usize| self.deltas[start] == deltas[0] && self.deltas[start..][..deltas.len()] == *deltas;
-        recent.map(|earlier| earlier.step as usize).find(same).unwrap_or_else(|| {
-            self.deltas.extend_from_slice(deltas);
-            self.deltas.len() - deltas.len()
-        })
+    fn keep(&mut self, deltas: &[i64]) -> u32 {
+        self.deltas.extend_from_slice(deltas);
+        (self.deltas.len() - deltas.len()) as u32
+    }
+
+    /// Appends an operand that has `count` deltas from position `start` of `shared`, which is the same for the whole batch.
+    #[cfg(feature = "formats")]
+    #[inline]
+    pub(crate) fn push_shared(&mut self, base: u64, shared: &Arc<[i64]>, start: u32, count: u8) {
+        if !self.shared_deltas.as_ref().is_some_and(|known| Arc::ptr_eq(known, shared)) {
+            self.shared_deltas = Some(Arc::clone(shared));
+        }
+        self.operands.push(Operand { base, steps: Steps::SharedDeltas(count, start) });
+    }
+
+    /// Where its `run`-th run and its `operand`-th operand lie in memory, so that a reader can prefetch them.
+    #[inline]
+    pub fn upcoming(&self, run: usize, operand: usize) -> [*const u8; 2] {
+        [self.runs.as_ptr().wrapping_add(run).cast(), self.operands.as_ptr().wrapping_add(operand).cast()]
     }
 
     /// Gives the last instruction so far its detail.
@@ -152,11 +178,14 @@ impl Batch {
     /// The `n`-th memory operand of the batch, in order of execution.
     #[inline]
     pub fn addresses(&self, n: usize) -> Option<Addresses<'_>> {
-        let &Operand { base, step, delta_count } = self.operands.get(n)?;
-        Some(match delta_count {
-            0 => Addresses::Strided { base, stride: step },
-            count => Addresses::Deltas { base, deltas: &self.deltas[step as usize..][..count.into()] },
-        })
+        let &Operand { base, steps } = self.operands.get(n)?;
+        let (all, count, start) = match steps {
+            Steps::Stride(stride) => return Some(Addresses::Strided { base, stride: stride.into() }),
+            Steps::LongStride(at) => return Some(Addresses::Strided { base, stride: self.deltas[at as usize] }),
+            Steps::Deltas(count, start) => (&self.deltas[..], count, start),
+            Steps::SharedDeltas(count, start) => (self.shared_deltas.as_deref()?, count, start),
+        };
+        Some(Addresses::Deltas { base, deltas: &all[start as usize..][..count.into()] })
     }
 
     /// The instructions one by one. `code` is that of the kernel which the batch was read from.

@@ -4,6 +4,7 @@
 //! module writes records and they never outlive the process, so reading them needs no checks.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::common::{limits, metadata};
 use crate::{Addresses, Batch, Detail, Mask, Run, Transfers, WARP_SIZE};
@@ -12,6 +13,8 @@ use crate::{Addresses, Batch, Detail, Mask, Run, Transfers, WARP_SIZE};
 pub const HEADER_BYTES: usize = 12;
 /// The most instructions in a record.
 pub const LONGEST_RUN: u32 = 255;
+/// The most that an operand with a stride takes: its tag, its base and the stride.
+pub const STRIDED_BYTES: usize = 17;
 /// A record takes no more instructions once it is this large, which keeps batches small.
 const FULL_BYTES: usize = 256;
 
@@ -21,6 +24,8 @@ const DELTAS_16: u8 = 2;
 const DELTAS_32: u8 = 3;
 const DELTAS_64: u8 = 4;
 const DETAIL: u8 = 5;
+/// Deltas that are kept beside the records, by their position there. Only a decoded frame has them.
+const SHARED_DELTAS: u8 = 6;
 
 /// A warp's records, being written.
 #[derive(Debug, Default)]
@@ -79,6 +84,15 @@ impl Records {
         let start = self.bytes.len();
         self.bytes.extend_from_within(earlier);
         self.bytes[start + 1..][..8].copy_from_slice(&base.to_le_bytes());
+        self.note_size();
+    }
+
+    /// Appends an operand whose `count` deltas lie at `start` among those that are shared.
+    #[inline]
+    pub fn shared_operand(&mut self, base: u64, start: u16, count: u8) {
+        let item =
+            u128::from(SHARED_DELTAS) | u128::from(base) << 8 | u128::from(start) << 72 | u128::from(count) << 88;
+        self.bytes.extend_from_slice(&item.to_le_bytes()[..12]);
         self.note_size();
     }
 
@@ -200,10 +214,18 @@ impl<'a> Record<'a> {
 
     /// Appends the whole record to `batch`.
     #[inline]
-    pub fn append_to(mut self, batch: &mut Batch, scratch: &mut [i64; WARP_SIZE - 1]) {
+    pub fn append_to(mut self, batch: &mut Batch, shared_deltas: &Arc<[i64]>, scratch: &mut [i64; WARP_SIZE - 1]) {
         batch.push_run(self.run);
-        while let Some(addresses) = self.operand(scratch) {
-            batch.push_addresses(addresses);
+        loop {
+            if let Some(mut rest) = self.items.strip_prefix(&[SHARED_DELTAS]) {
+                let (base, start) = (u64::from_le_bytes(take(&mut rest)), u16::from_le_bytes(take(&mut rest)));
+                batch.push_shared(base, shared_deltas, start.into(), u8::from_le_bytes(take(&mut rest)));
+                self.items = rest;
+            } else if let Some(addresses) = self.operand(scratch) {
+                batch.push_addresses(addresses);
+            } else {
+                break;
+            }
         }
         if let Some(detail) = self.detail().and_then(|encoded| decode_detail(encoded).ok()) {
             batch.push_detail(detail);

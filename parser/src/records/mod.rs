@@ -194,7 +194,7 @@ impl Blocks for CollectedBlocks {
 
     fn open(&self, n: u64) -> Result<Block> {
         let (index, warps) = self.block(n, PIECE_BYTES)?;
-        Ok(Block { index, warps: warps.into_iter().map(|warp| PieceReader::boxed(Vec::new(), warp)).collect() })
+        Ok(Block { index, warps: warps.into_iter().map(PieceReader::boxed).collect() })
     }
 }
 

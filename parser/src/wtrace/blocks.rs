@@ -10,8 +10,8 @@ use super::file::SectionFile;
 use super::frame::Frame;
 use super::section::FRAME;
 use super::site::Sites;
-use crate::records::reader::{PieceReader, Pieces};
-use crate::{Block, Blocks, Result};
+use crate::records::reader::{Piece, PieceReader, Pieces, ShortWarp};
+use crate::{Block, Blocks, Result, WarpReader};
 
 /// A decoded frame is cached until all of its blocks have been opened, and at most this many frames are. A replay's
 /// first wave of blocks draws on as many frames at once as an SM holds blocks.
@@ -116,23 +116,26 @@ impl Blocks for StoredBlocks {
             }
             let frame = self.fill(&place, group);
             let (frame, first) = (frame.as_ref().map_err(Clone::clone)?, (n - blocks.start) as usize * warps.len());
-            warps.map(|warp| PieceReader::boxed(frame.piece(first + warp).to_vec(), NoMore)).collect()
+            // A copy, so that a block which runs for long does not keep the whole frame in memory.
+            let block = Arc::new(copy_of(frame, first..first + warps.len()));
+            let offset = |warp| frame.pieces(first..first + warp).len();
+            let reader = |warp| ShortWarp { block: Arc::clone(&block), unread: offset(warp)..offset(warp + 1) };
+            warps.map(|warp| Box::new(reader(warp)) as Box<dyn WarpReader>).collect()
         } else {
             let queues = warps.clone().map(|_| Queue { pieces: VecDeque::new(), frames: frames.clone() }).collect();
             let block = Arc::new(LongBlock { frames: Arc::clone(&self.frames), queues: Mutex::new(queues) });
-            warps.map(|warp| PieceReader::boxed(Vec::new(), LongWarp { block: Arc::clone(&block), warp })).collect()
+            warps
+                .map(|warp| {
+                    PieceReader::boxed(LongWarp { block: Arc::clone(&block), warp, shared_deltas: Arc::default() })
+                })
+                .collect()
         };
         Ok(Block { index: self.frames.directory.index(n), warps })
     }
 }
 
-struct NoMore;
-
-impl Pieces for NoMore {
-    fn next(&mut self, piece: &mut Vec<u8>) -> Result<()> {
-        *piece = Vec::new();
-        Ok(())
-    }
+fn copy_of(frame: &Frame, pieces: Range<usize>) -> Piece {
+    Piece { records: frame.pieces(pieces).to_vec(), shared_deltas: Arc::clone(&frame.shared_deltas) }
 }
 
 /// A block of several frames. The warp that first needs a frame decodes it for the others too.
@@ -143,13 +146,14 @@ struct LongBlock {
 
 /// What is left of a warp: decoded pieces, and then frames.
 struct Queue {
-    pieces: VecDeque<Vec<u8>>,
+    pieces: VecDeque<Piece>,
     frames: Range<usize>,
 }
 
 struct LongWarp {
     block: Arc<LongBlock>,
     warp: usize,
+    shared_deltas: Arc<[i64]>,
 }
 
 impl LongBlock {
@@ -157,12 +161,12 @@ impl LongBlock {
     fn distribute(&self, number: usize, queues: &mut [Queue]) -> Result<()> {
         let (frame, waiting_bytes) = (self.frames.decode(number, 1)?, &self.frames.waiting_bytes);
         for (warp, queue) in queues.iter_mut().enumerate().filter(|(_, queue)| queue.frames.start == number) {
-            let piece = frame.piece(warp);
+            let piece = frame.pieces(warp..warp + 1);
             if piece.is_empty() {
                 queue.frames.start = queue.frames.end;
             } else if queue.pieces.is_empty() || waiting_bytes.load(Ordering::Relaxed) < WAITING_BYTES {
                 waiting_bytes.fetch_add(piece.len(), Ordering::Relaxed);
-                queue.pieces.push_back(piece.to_vec());
+                queue.pieces.push_back(copy_of(&frame, warp..warp + 1));
                 queue.frames.start += 1;
             }
         }
@@ -177,8 +181,13 @@ impl Pieces for LongWarp {
         if pieces.is_empty() && !frames.is_empty() {
             self.block.distribute(frames.start, &mut queues)?;
         }
-        *piece = queues[self.warp].pieces.pop_front().unwrap_or_default();
+        Piece { records: *piece, shared_deltas: self.shared_deltas } =
+            queues[self.warp].pieces.pop_front().unwrap_or_default();
         self.block.frames.waiting_bytes.fetch_sub(piece.len(), Ordering::Relaxed);
         Ok(())
+    }
+
+    fn shared_deltas(&self) -> Arc<[i64]> {
+        Arc::clone(&self.shared_deltas)
     }
 }

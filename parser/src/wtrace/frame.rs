@@ -1,8 +1,12 @@
 //! The frame section: a piece of each of several neighbouring warps, each predicted from those before it.
 
+use std::ops::Range;
+use std::sync::Arc;
+
 use super::columns::{Column, Cursor, Decoded};
 use super::operand::OperandColumns;
 use super::path::{PathColumns, PathModel};
+use super::shared_deltas::SharedDeltas;
 use super::site::{SiteModel, Sites};
 use crate::WARP_SIZE;
 use crate::common::limits;
@@ -70,6 +74,7 @@ pub struct Frame {
     records: Vec<u8>,
     /// Where each piece starts, and where the last ends.
     bounds: Vec<usize>,
+    pub shared_deltas: Arc<[i64]>,
 }
 
 impl Frame {
@@ -80,7 +85,7 @@ impl Frame {
         let mut path = PathColumns { symbols: runs, places, masks };
         let mut operands = OperandColumns { symbols, patterns, distances, low, high };
         let (mut path_model, mut site_model) = (PathModel::new(sites.instructions()), SiteModel::new(sites));
-        let (mut records, mut bounds) = (Records::default(), vec![0]);
+        let (mut records, mut bounds, mut shared) = (Records::default(), vec![0], SharedDeltas::default());
         let next_detail = |details: &mut Cursor<'_>| if details.is_empty() { Ok(0) } else { details.unsigned() };
         let mut runs_to_detail = next_detail(&mut details)?;
         for _ in 0..count {
@@ -89,7 +94,7 @@ impl Frame {
                 let run = path_model.decode(&mut path)?;
                 records.begin(run);
                 for site in sites.of(run) {
-                    operands.decode(&mut site_model, site, run.mask, &mut records)?;
+                    operands.decode(&mut site_model, site, run.mask, &mut records, &mut shared)?;
                 }
                 runs_to_detail = runs_to_detail.wrapping_sub(1);
                 if runs_to_detail == 0 {
@@ -100,11 +105,12 @@ impl Frame {
             }
             bounds.push(records.bytes().len());
         }
-        Ok(Self { records: records.into_bytes(), bounds })
+        Ok(Self { records: records.into_bytes(), bounds, shared_deltas: shared.finish() })
     }
 
-    pub fn piece(&self, n: usize) -> &[u8] {
-        &self.records[self.bounds[n]..self.bounds[n + 1]]
+    /// The records of some consecutive pieces.
+    pub fn pieces(&self, pieces: Range<usize>) -> &[u8] {
+        &self.records[self.bounds[pieces.start]..self.bounds[pieces.end]]
     }
 }
 

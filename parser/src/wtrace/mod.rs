@@ -14,6 +14,7 @@ mod output;
 mod path;
 mod reader;
 mod section;
+mod shared_deltas;
 mod site;
 mod writer;
 mod written;

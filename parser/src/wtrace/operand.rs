@@ -1,8 +1,9 @@
 //! Codes each memory operand in one byte where it can: its pattern and its origin, each as one of a few predictions.
 
 use super::columns::{Column, Cursor, Decoded, unzigzag, zigzag};
-use super::site::{Deltas, Link, Pattern, RECENT, Site, SiteModel};
-use crate::records::encoding::Records;
+use super::shared_deltas::SharedDeltas;
+use super::site::{Deltas, Link, Pattern, RECENT, Site, SiteModel, Written};
+use crate::records::encoding::{Records, STRIDED_BYTES};
 use crate::{Addresses, Mask, WARP_SIZE};
 
 /// Bits 0 to 2 of an operand's symbol give its pattern.
@@ -141,7 +142,14 @@ impl OperandColumns<Column> {
 impl OperandColumns<Cursor<'_>> {
     /// Decodes an operand, and appends it to `records`.
     #[inline]
-    pub fn decode(&mut self, model: &mut SiteModel, site: usize, mask: Mask, records: &mut Records) -> Decoded<()> {
+    pub fn decode(
+        &mut self,
+        model: &mut SiteModel,
+        site: usize,
+        mask: Mask,
+        records: &mut Records,
+        shared: &mut SharedDeltas,
+    ) -> Decoded<()> {
         let (position, symbol) = (model.position(site), self.symbols.byte()?);
         let linked_base = match symbol & 7 {
             SAME_PATTERN => None,
@@ -163,7 +171,7 @@ impl OperandColumns<Cursor<'_>> {
         }
         let is_repeat = symbol & 7 == SAME_PATTERN && model.sites[position].mask == mask;
         model.advance(position, mask, origin);
-        write(&mut model.sites[position], is_repeat, records);
+        write(&mut model.sites[position], is_repeat, records, shared);
         Ok(())
     }
 
@@ -197,16 +205,30 @@ impl OperandColumns<Cursor<'_>> {
 
 /// Appends a site's addresses to `records`. If only their base is new, that spares looking at every delta.
 #[inline]
-fn write(site: &mut Site, is_repeat: bool, records: &mut Records) {
+fn write(site: &mut Site, is_repeat: bool, records: &mut Records, shared: &mut SharedDeltas) {
     if let (Pattern::PerLane(stride), Mask::FULL) = (site.pattern, site.mask) {
         site.written = None;
-        records.operand(Addresses::Strided { base: site.base, stride });
-    } else if let Some(earlier) = site.written.clone().filter(|_| is_repeat) {
-        records.repeat_operand(earlier, site.base);
-    } else {
-        let start = records.bytes().len();
-        records.operand(site.addresses(&mut [0; WARP_SIZE - 1]));
-        site.written = Some(start..records.bytes().len());
+        return records.operand(Addresses::Strided { base: site.base, stride });
+    }
+    match site.written.clone().filter(|_| is_repeat) {
+        Some(Written::Shared(pattern)) => records.shared_operand(site.base, pattern.start, pattern.count),
+        Some(Written::Records(earlier)) => {
+            if earlier.len() > STRIDED_BYTES
+                && !shared.is_full()
+                && let Addresses::Deltas { deltas, .. } = site.addresses(&mut [0; WARP_SIZE - 1])
+            {
+                let pattern = shared.share(deltas);
+                site.written = Some(Written::Shared(pattern));
+                records.shared_operand(site.base, pattern.start, pattern.count);
+            } else {
+                records.repeat_operand(earlier, site.base);
+            }
+        }
+        None => {
+            let start = records.bytes().len();
+            records.operand(site.addresses(&mut [0; WARP_SIZE - 1]));
+            site.written = Some(Written::Records(start..records.bytes().len()));
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::shared_deltas::SharedPattern;
 use crate::{Addresses, Code, Mask, Run, WARP_SIZE};
 
 pub type Deltas = [i64; WARP_SIZE - 1];
@@ -57,6 +58,13 @@ pub struct Link {
     pub shift: i8,
 }
 
+/// Where the decoder has written the addresses of a site.
+#[derive(Clone, Debug)]
+pub enum Written {
+    Records(Range<usize>),
+    Shared(SharedPattern),
+}
+
 #[derive(Clone, Debug)]
 pub struct Site {
     pub mask: Mask,
@@ -74,7 +82,7 @@ pub struct Site {
     /// What was last added to the linked site's scaled address.
     pub offset: u64,
     /// Where the decoder last wrote its addresses, unless they were a plain stride.
-    pub written: Option<Range<usize>>,
+    pub written: Option<Written>,
     pub deltas: Deltas,
 }
 
