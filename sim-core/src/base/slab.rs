@@ -31,6 +31,12 @@ impl<T: Copy> Slab<T> {
         self.free.last().copied().unwrap_or(self.items.len() as u32)
     }
 
+    /// The item in `slot`, or the one that was there last.
+    #[inline]
+    pub fn get(&self, slot: u32) -> Option<&T> {
+        self.items.get(slot as usize)
+    }
+
     #[inline]
     pub fn insert(&mut self, item: T) -> u32 {
         let slot = self.next_slot();

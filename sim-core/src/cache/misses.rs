@@ -4,7 +4,7 @@ use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 
-use crate::base::{Line, Sectors, Slab};
+use crate::base::{Line, Sectors, Slab, prefetch};
 
 const END: u32 = u32::MAX;
 
@@ -46,6 +46,14 @@ impl<W: Copy> Misses<W> {
         let new = fetch.without(miss.on_the_way);
         miss.on_the_way = miss.on_the_way.with(new);
         new
+    }
+
+    /// Asks the host for what [`Misses::fill`] will need.
+    #[inline]
+    pub fn prefetch(&self, line: Line) {
+        if let Some(waiter) = self.lines.get(&line).and_then(|miss| self.waiters.get(miss.first_waiter)) {
+            prefetch(waiter);
+        }
     }
 
     /// Takes note that `sectors` came, and pushes onto `served` whoever now has everything, oldest last.

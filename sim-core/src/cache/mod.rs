@@ -1,5 +1,6 @@
 //! The parts that L1 and the L2 slices have in common: a tag store, and a table of misses in flight.
 
+mod marks;
 mod misses;
 mod priority;
 mod tags;

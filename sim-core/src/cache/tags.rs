@@ -1,7 +1,8 @@
 //! The tag store of a sectored, set-associative cache.
 
+use super::marks::Marks;
 use super::priority::{Eviction, Priorities};
-use crate::base::{Bytes, Line, Sectors, spread};
+use crate::base::{Bytes, HOST_LINE_BYTES, Line, Sectors, prefetch_bytes, spread};
 use crate::policy::ReplacementPolicy;
 
 /// A line with the state of its sectors, packed into a word. Zero is an empty way.
@@ -118,9 +119,10 @@ impl Way<'_> {
 pub(crate) struct Set(u32);
 
 pub(crate) struct TagStore {
-    /// Where each set starts in `words`, plus one; zero while it is empty. Only sets in use take host memory, so a
-    /// large cache is cheap to make and to flush.
+    /// Where each set starts in `words`, plus one; zero while it is empty. Only sets in use have words, so a large
+    /// cache is cheap to make and to flush.
     starts: Vec<u32>,
+    marks: Marks,
     used: Vec<Set>,
     /// For each set in use, its entries and then the policy's words.
     words: Vec<u64>,
@@ -135,6 +137,7 @@ impl TagStore {
     pub fn new(lines: u64, ways: u32, policy: Box<dyn ReplacementPolicy>) -> Self {
         let mut cache = Self {
             starts: Vec::new(),
+            marks: Marks::new(ways as usize),
             used: Vec::new(),
             words: Vec::new(),
             written: Vec::new(),
@@ -150,10 +153,14 @@ impl TagStore {
     pub fn resize(&mut self, lines: u64) {
         self.flush();
         self.starts.resize((lines as usize / self.ways).max(1), 0);
+        self.marks.resize(self.starts.len());
     }
 
     pub fn flush(&mut self) {
-        self.used.drain(..).for_each(|set| self.starts[set.0 as usize] = 0);
+        for Set(set) in self.used.drain(..) {
+            self.starts[set as usize] = 0;
+            self.marks.clear(set as usize);
+        }
         self.words.clear();
         self.priorities.clear();
     }
@@ -165,7 +172,8 @@ impl TagStore {
 
     /// Makes every persisting line an ordinary one.
     pub fn reset_persisting(&mut self) {
-        let tags = self.words.chunks_mut(self.ways).step_by(2).flatten();
+        let padding = self.words.len() - 2 * self.ways * self.used.len();
+        let tags = self.words[padding..].chunks_mut(self.ways).step_by(2).flatten();
         self.priorities.reset_persisting(tags);
     }
 
@@ -180,11 +188,25 @@ impl TagStore {
         Set((line.0 % self.starts.len() as u64) as u32)
     }
 
+    /// Asks the host for what it takes to tell that a line is not in `set`.
     #[inline]
-    fn position(&self, set: Set, line: Line) -> Option<(usize, usize)> {
-        let start = (self.starts[set.0 as usize] as usize).checked_sub(1)?;
-        let way = self.words[start..start + self.ways].iter().position(|&word| Entry::holds(word, line))?;
-        Some((start, way))
+    pub fn prefetch_marks(&self, set: Set) {
+        self.marks.prefetch(set.0 as usize);
+    }
+
+    /// Asks the host for all of `set`.
+    #[inline]
+    pub fn prefetch(&self, set: Set) {
+        self.prefetch_marks(set);
+        let start = (self.starts[set.0 as usize] as usize).wrapping_sub(1);
+        prefetch_bytes(self.words.as_ptr().wrapping_add(start).cast(), 2 * self.ways * size_of::<u64>());
+    }
+
+    #[inline(always)]
+    fn position(&self, Set(set): Set, line: Line) -> Option<(usize, usize)> {
+        let start = || self.starts[set as usize] as usize - 1;
+        let way = self.marks.find(set as usize, line, |way| Entry::holds(self.words[start() + way], line))?;
+        Some((start(), way))
     }
 
     #[inline]
@@ -214,33 +236,38 @@ impl TagStore {
     /// Finds a line or makes room for it. Unless it was present, also gives what its way held before.
     #[inline]
     pub fn allocate(&mut self, set: Set, line: Line) -> (Way<'_>, Option<Entry>) {
-        let start = self.start_of(set);
-        let (entries, ranks) = self.words[start..start + 2 * self.ways].split_at_mut(self.ways);
-        // Ways fill in order and never empty singly, so the line cannot lie beyond an empty way.
-        let found = entries.iter().position(|&word| Entry::holds(word, line) || word == 0);
-        if let Some(way) = found.filter(|&way| entries[way] != 0) {
-            self.policy.touch(ranks, way);
+        if let Some((start, way)) = self.position(set, line) {
+            self.policy.touch(&mut self.words[start + self.ways..][..self.ways], way);
             return (self.way(start, way), None);
         }
-        let way = match found {
-            Some(empty) => empty,
-            None if self.priorities.in_use => self.priorities.evict(entries, ranks, &mut *self.policy),
-            None => self.policy.victim(ranks),
+        let taken = self.marks.taken(set.0 as usize);
+        if taken == 0 {
+            self.open(set);
+        }
+        let start = self.starts[set.0 as usize] as usize - 1;
+        let (entries, ranks) = self.words[start..start + 2 * self.ways].split_at_mut(self.ways);
+        let way = match taken {
+            empty if empty < self.ways => empty,
+            _ if self.priorities.in_use => self.priorities.evict(entries, ranks, &mut *self.policy),
+            _ => self.policy.victim(ranks),
         };
         self.policy.insert(ranks, way);
+        self.marks.put(set.0 as usize, way, line);
         let evicted = Entry(std::mem::replace(&mut entries[way], Entry::of(line).0));
         (self.way(start, way), Some(evicted))
     }
 
-    #[inline]
-    fn start_of(&mut self, set: Set) -> usize {
-        let start = &mut self.starts[set.0 as usize];
-        if *start == 0 {
-            *start = self.words.len() as u32 + 1;
-            self.words.resize(self.words.len() + 2 * self.ways, 0);
-            self.used.push(set);
+    /// Gives an empty set its words.
+    fn open(&mut self, set: Set) {
+        if self.words.is_empty() {
+            // With room for all sets the words never move, so each set can start a line of the host's cache.
+            self.words.reserve(2 * self.ways * self.starts.len() + HOST_LINE_BYTES);
+            let padding = self.words.as_ptr().addr().wrapping_neg() % HOST_LINE_BYTES;
+            self.words.resize(padding / size_of::<u64>(), 0);
         }
-        *start as usize - 1
+        self.starts[set.0 as usize] = self.words.len() as u32 + 1;
+        self.words.resize(self.words.len() + 2 * self.ways, 0);
+        self.used.push(set);
     }
 }
 

@@ -4,12 +4,13 @@
 //! Tail launches wait instead for the parent's blocks and all its other children, and then run one after another.
 //! A kernel is finished when its own blocks and all its children are.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 use warpline_parser::{Kernel, StreamId};
 
 use super::commands::Numbered;
+use super::finished::Finished;
 use super::streams::CommandId;
 use crate::base::Cycle;
 use crate::program::ChildId;
@@ -26,7 +27,7 @@ struct Member {
     command: Option<CommandId>,
     is_tail: bool,
     /// Taken when it starts.
-    kernel: Option<Kernel>,
+    kernel: Option<Box<Kernel>>,
     launched: Option<Cycle>,
     parameter_bytes: u64,
     children: Vec<u64>,
@@ -34,7 +35,7 @@ struct Member {
     /// Those of them that are tail launches, have been launched, and wait for their turn.
     tails: VecDeque<u64>,
     /// Once its own blocks have ended.
-    result: Option<KernelResult>,
+    result: Option<Box<KernelResult>>,
 }
 
 /// The launches that are under way, with their descendants. Kernels are known by their position among the launches of the trace.
@@ -46,8 +47,7 @@ pub(super) struct LaunchTree {
     startable: VecDeque<(u64, Cycle)>,
     pending_parameter_bytes: u64,
     pub peak_parameter_bytes: u64,
-    /// Results that wait for those of earlier launches.
-    pub finished: BTreeMap<u64, KernelResult>,
+    pub finished: Finished,
 }
 
 impl LaunchTree {
@@ -67,7 +67,7 @@ impl LaunchTree {
             let (parameter_bytes, is_tail) = (launch.parameter_bytes.into(), launch.is_tail);
             self.members.insert(
                 sequence,
-                Member { stream, is_tail, parameter_bytes, kernel: Some(kernel), ..Member::default() },
+                Member { stream, is_tail, parameter_bytes, kernel: Some(Box::new(kernel)), ..Member::default() },
             );
         }
     }
@@ -104,7 +104,7 @@ impl LaunchTree {
     /// The next child that may start, and from when.
     pub fn next_child(&mut self) -> Option<(Numbered, Cycle)> {
         let (sequence, from) = self.startable.pop_front()?;
-        let kernel = self.members.get_mut(&sequence)?.kernel.take()?;
+        let kernel = *self.members.get_mut(&sequence)?.kernel.take()?;
         Some((Numbered { sequence, kernel }, from))
     }
 
@@ -112,7 +112,7 @@ impl LaunchTree {
     pub fn blocks_ended(&mut self, mut sequence: u64, result: KernelResult) -> Option<CommandId> {
         let mut end = Cycle(result.start_cycle + result.cycles);
         let member = self.members.get_mut(&sequence)?;
-        member.result = Some(result);
+        member.result = Some(Box::new(result));
         // A launch point beyond the end of its warp is never reached.
         for child in std::mem::take(&mut member.children) {
             self.launch(ChildId(child), end);
@@ -126,7 +126,7 @@ impl LaunchTree {
                 return None;
             }
             let member = self.members.remove(&sequence)?;
-            let mut result = member.result?;
+            let mut result = *member.result?;
             result.extend_to(end.0);
             end = Cycle(result.start_cycle + result.cycles);
             self.finished.insert(sequence, result);
@@ -155,7 +155,7 @@ impl LaunchTree {
             if let Some(mut result) = member.result {
                 (result.complete, result.partial) = (false, true);
                 result.extend_to(at.0);
-                self.finished.insert(sequence, result);
+                self.finished.insert(sequence, *result);
             }
         }
     }

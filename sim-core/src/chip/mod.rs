@@ -4,11 +4,13 @@ mod children;
 mod commands;
 mod copy_engines;
 mod dispatch;
+mod finished;
 mod group;
 mod host;
 mod loader;
 mod lookahead;
 mod memory_system;
+mod payoff;
 mod programmatic;
 mod running;
 mod streams;
@@ -70,7 +72,6 @@ struct Chip<'a> {
     active: Vec<KernelSlot>,
     host_launches: Vec<HostLaunch>,
     started: u64,
-    delivered: u64,
     /// When the latest kernel, copy or memset ended.
     last_end: Cycle,
     finished_warp_instructions: u64,
@@ -99,7 +100,6 @@ pub(crate) fn run<'a>(
         active: Vec::new(),
         host_launches: Vec::new(),
         started: 0,
-        delivered: 0,
         last_end: Cycle(0),
         finished_warp_instructions: 0,
         warned: BTreeSet::new(),
@@ -288,8 +288,7 @@ impl Chip<'_> {
             self.streams.finish(command);
             self.follow_primaries(end.max(now));
         }
-        while let Some(result) = self.launches.finished.remove(&self.delivered) {
-            self.delivered += 1;
+        while let Some(result) = self.launches.finished.pop() {
             self.observer.kernel(result);
         }
         self.start_tasks()?;
@@ -303,7 +302,7 @@ impl Chip<'_> {
             let result = self.result(slot, at, false);
             self.launches.finished.insert(self.running[slot].sequence, result);
         }
-        std::mem::take(&mut self.launches.finished).into_values().for_each(|result| self.observer.kernel(result));
+        std::mem::take(&mut self.launches.finished).into_rest().for_each(|result| self.observer.kernel(result));
     }
 }
 

@@ -9,7 +9,7 @@ use super::group::Group;
 use super::memory_system::MemorySystem;
 use super::workers::Workers;
 use crate::Error;
-use crate::base::{Cycle, KernelSlot, Line, Mail};
+use crate::base::{Cycle, KernelSlot, Line, Mail, Sorter};
 use crate::gpu::Parameters;
 use crate::memory::{self, AddressMap, Request, Response, response_cycles};
 use crate::results::{Caveat, Counter, Counters, Tallies, Tally};
@@ -20,6 +20,8 @@ use crate::sm::{self, Event, Outcome, Placement, SharedBanks, Sm, Visit, Waiter,
 struct ThreadState {
     tallies: Tallies,
     shared_banks: SharedBanks,
+    request_sorter: Sorter<Request>,
+    response_sorter: Sorter<Response>,
     events: Vec<(Cycle, usize, Event)>,
 }
 
@@ -53,6 +55,8 @@ impl<'a> Hardware<'a> {
                 .map(|_| ThreadState {
                     tallies: Tallies::default(),
                     shared_banks: SharedBanks::new(gpu.shared.banks),
+                    request_sorter: Sorter::default(),
+                    response_sorter: Sorter::default(),
                     events: Vec::new(),
                 })
                 .collect(),
@@ -80,12 +84,15 @@ impl<'a> Hardware<'a> {
         let MemorySystem { stripes, regions, .. } = &mut self.memory;
         let (expected, mail) = (stripes.events.max(self.requests.iter().map(Mail::len).sum()), &self.requests);
         let outputs = self.threads.iter_mut().zip(&mut self.responses);
-        let outputs = outputs.map(|(thread, responses)| memory::Output { responses, tallies: &mut thread.tallies });
-        stripes.events = self.workers.run(stripes.due(until, mail), outputs, expected, |(stripe, wake), out| {
-            let events = stripe.run(until, mail, regions, out);
-            *wake = stripe.next_event();
-            events
+        let outputs = outputs.map(|(ThreadState { tallies, request_sorter, .. }, responses)| {
+            (request_sorter, memory::Output { responses, tallies })
         });
+        stripes.events =
+            self.workers.run(stripes.due(until, mail), outputs, expected, |(stripe, wake), (sorter, out)| {
+                let events = stripe.run(until, (mail, sorter), regions, out);
+                *wake = stripe.next_event();
+                events
+            });
         self.requests.iter_mut().for_each(Mail::clear);
         self.memory.now = until;
         let (responses, tallies) = (&mut self.responses[0], &mut self.threads[0].tallies);
@@ -93,14 +100,11 @@ impl<'a> Hardware<'a> {
 
         let (expected, mail) = (self.sms.events.max(self.responses.iter().map(Mail::len).sum()), &self.responses);
         let outputs = self.threads.iter_mut().zip(&mut self.requests);
-        let outputs = outputs.map(|(ThreadState { tallies, shared_banks, events }, requests)| sm::Output {
-            requests,
-            tallies,
-            shared_banks,
-            events,
+        let outputs = outputs.map(|(ThreadState { tallies, shared_banks, response_sorter, events, .. }, requests)| {
+            (response_sorter, sm::Output { requests, tallies, shared_banks, events })
         });
-        self.sms.events = self.workers.run(self.sms.due(end, mail), outputs, expected, |(sm, wake), out| {
-            let events = sm.run(end, mail, world, out);
+        self.sms.events = self.workers.run(self.sms.due(end, mail), outputs, expected, |(sm, wake), (sorter, out)| {
+            let events = sm.run(end, (mail, sorter), world, out);
             *wake = sm.next_event();
             events
         });

@@ -3,7 +3,7 @@
 //! The hardware's hashes are not public and traces hold virtual addresses, so this map matches them only in kind:
 //! neighbouring chunks go to different slices, and pages alternate irregularly between the partitions.
 
-use crate::base::{LINE_BYTES, Line, scatter, spread};
+use crate::base::{LINE_BYTES, Line, spread};
 use crate::gpu::Parameters;
 
 #[derive(Clone, Copy, Debug)]
@@ -119,14 +119,20 @@ impl AddressMap {
         if lines.len() == 1 {
             return 1;
         }
-        let (mut banks, mut count, mut filter) = ([0; 64], 0, 0u128);
+        // A filter with a bit for each bank, or for several on a large chip, spares most searches.
+        const FILTER_WORDS: usize = 32;
+        let (mut banks, mut count, mut filter, mut last_row) = ([0; 64], 0, [0u32; FILTER_WORDS], None);
         for line in lines.take(banks.len()) {
+            let row = Some(line.0 >> self.chunk_shift.min(self.row_shift));
+            if std::mem::replace(&mut last_row, row) == row {
+                continue;
+            }
             let place = self.place(line);
             let DramPlace { channel, bank, .. } = self.dram_place(place);
             let bank = (place.stripe * self.channels_per_stripe() + channel) as u32 * self.banks + u32::from(bank);
-            let bit = 1 << scatter(bank.into(), u128::BITS);
-            if filter & bit == 0 || !banks[..count].contains(&bank) {
-                (banks[count], count, filter) = (bank, count + 1, filter | bit);
+            let (word, bit) = (&mut filter[(bank / u32::BITS) as usize % FILTER_WORDS], 1 << (bank % u32::BITS));
+            if *word & bit == 0 || !banks[..count].contains(&bank) {
+                (banks[count], count, *word) = (bank, count + 1, *word | bit);
             }
         }
         count as u64

@@ -97,7 +97,11 @@ struct Hardware;
 impl IssuePolicy for Hardware {
     fn pick(&mut self, ready: &ReadyWarps<'_>) -> WarpSlot {
         let same = ready.last_if_ready().filter(|_| !ready.last_yielded());
-        same.unwrap_or_else(|| ready.least_by(|warp| ready.issued_at(warp)))
+        same.unwrap_or_else(|| {
+            // As one number, a cycle and a slot are compared without a branch.
+            let keys = ready.iter().map(|warp| ready.issued_at(warp) << u8::BITS | u64::from(warp.0));
+            WarpSlot(keys.fold(u64::MAX, u64::min) as u8)
+        })
     }
 }
 

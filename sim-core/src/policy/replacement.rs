@@ -1,5 +1,7 @@
 //! Cache replacement policies.
 
+use std::hint::select_unpredictable;
+
 use super::Named;
 
 /// Chooses the line that a cache evicts.
@@ -41,6 +43,7 @@ impl ReplacementPolicy for Oldest {
     }
 
     fn victim(&mut self, set: &mut [u64]) -> usize {
-        (0..set.len()).min_by_key(|&way| set[way]).unwrap_or(0)
+        let older = |(way, least), (other, &stamp)| select_unpredictable(stamp < least, (other, stamp), (way, least));
+        set.iter().enumerate().fold((0, u64::MAX), older).0
     }
 }

@@ -174,6 +174,7 @@ pub(crate) struct ConstantLine {
 
 /// One decoded instruction.
 #[derive(Clone, Copy, Debug, Default)]
+#[repr(align(64))]
 pub(crate) struct Op {
     pub kind: Kind,
     pub gate: Gate,

@@ -14,6 +14,10 @@ impl<K, const N: usize> Counts<K, N> {
     pub fn total(&self) -> u64 {
         self.0.iter().sum()
     }
+
+    pub(super) fn values_mut(&mut self) -> impl Iterator<Item = &mut u64> {
+        self.0.iter_mut()
+    }
 }
 
 impl<K, const N: usize> Default for Counts<K, N> {

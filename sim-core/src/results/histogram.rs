@@ -26,6 +26,10 @@ impl Histogram {
         self.sum += value;
     }
 
+    pub(super) fn counts_mut(&mut self) -> &mut Vec<u64> {
+        &mut self.counts
+    }
+
     /// Adds another of the same shape, such as that of another kernel on the same GPU.
     pub fn merge(&mut self, other: &Self) {
         self.counts.iter_mut().zip(&other.counts).for_each(|(sum, count)| *sum += count);

@@ -16,6 +16,7 @@ mod products;
 mod stuck;
 mod sync;
 mod waiting;
+mod warm_up;
 mod warp;
 
 use warpline_parser::Space;
@@ -35,7 +36,7 @@ use self::sync::{Adu, Barriers};
 pub(crate) use self::sync::{Outcome, Visit, Waiter, Words};
 use self::warp::{Blocked, WarpId, Warps};
 pub(crate) use self::warp::{Hold, TraceFault};
-use crate::base::{Agenda, Cycle, Inbox, Mail, Port};
+use crate::base::{Agenda, Cycle, Inbox, Mail, Port, Sorter};
 use crate::gpu::Parameters;
 use crate::memory::{Purpose, Response};
 use crate::policy::Policies;
@@ -60,6 +61,8 @@ pub(crate) struct Sm {
     network: NetworkPort,
     messages: Agenda<Message>,
     inbox: Inbox<Response>,
+    /// The cycles and messages that took work in its last window.
+    work: u64,
 }
 
 /// What the chip gives an SM between two windows.
@@ -94,6 +97,7 @@ impl Sm {
             adu: Adu::new(&gpu.sm),
             lsu: Lsu::new(id, gpc, gpu, (policies.l1)()),
             inbox: Inbox::default(),
+            work: 0,
         }
     }
 
@@ -107,28 +111,37 @@ impl Sm {
         self.messages.push(at, Message::Packet(packet));
     }
 
+    /// The next cycle in which something reaches the SM, apart from the answers of L2.
+    #[inline]
     fn next_arrival(&self) -> Cycle {
-        let from_outside = self.blocks.next_arrival().min(self.inbox.next_arrival()).min(self.messages.next_cycle());
-        from_outside.min(self.lsu.tma.next_step())
+        self.blocks.next_arrival().min(self.messages.next_cycle()).min(self.lsu.tma.next_step())
     }
 
     pub fn next_event(&self) -> Cycle {
-        self.next_arrival().min(self.issue.next_issue()).min(self.lsu.next_write())
+        self.next_arrival().min(self.inbox.next_arrival()).min(self.issue.next_issue()).min(self.lsu.next_write())
     }
 
     /// Does everything that happens before `until`, and gives the number of cycles and messages that took work.
-    pub fn run(&mut self, until: Cycle, mail: &[Mail<Response>], world: &World<'_>, out: &mut Output<'_>) -> u64 {
-        self.inbox.collect(self.id, mail);
+    pub fn run(
+        &mut self,
+        until: Cycle,
+        (mail, sorter): (&[Mail<Response>], &mut Sorter<Response>),
+        world: &World<'_>,
+        out: &mut Output<'_>,
+    ) -> u64 {
+        let mut responses = self.inbox.collect(self.id, mail, until, sorter);
+        self.warm_up(&responses);
         let mut work = 0;
         loop {
-            let arrival = self.next_arrival();
+            let arrival = self.next_arrival().min(responses.next_arrival());
             work += self.issue_until(arrival.min(until), world, out) + 1;
             let arrival = arrival.min(self.lsu.tma.next_step());
             if arrival >= until {
                 self.lsu.send_writes(until, out.requests);
+                self.work = work;
                 return work;
-            } else if self.inbox.next_arrival() == arrival
-                && let Some(response) = self.inbox.pop()
+            } else if responses.next_arrival() == arrival
+                && let Some(&response) = responses.pop()
             {
                 self.receive(response, arrival, world, out);
             } else if self.lsu.tma.next_step() == arrival {
@@ -161,16 +174,17 @@ impl Sm {
             if now >= until {
                 return work;
             }
-            for sub_core in 0..self.issue.sub_cores() {
-                if !self.issue.is_due(sub_core, now) {
-                    continue;
-                }
+            let mut due = self.issue.due(now);
+            while due != 0 {
+                let sub_core = due.trailing_zeros() as usize;
+                due &= due - 1;
                 work += 1;
                 let Some(id) = self.issue.select(sub_core, now) else { continue };
                 if let Some(start) = self.issue.issue(&mut self.warps[id], &mut self.fetch, now, world, out.tallies) {
                     self.execute(id, (now, start), world, out);
-                    // The instruction may have given TMA work.
+                    // The instruction may have given work to TMA, or to the sub-cores whose turn is yet to come.
                     until = until.min(self.lsu.tma.next_step());
+                    due = self.issue.due(now) & !1 << sub_core;
                 }
                 self.send_fetches(now, out);
             }

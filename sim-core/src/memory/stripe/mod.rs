@@ -6,6 +6,7 @@
 mod channels;
 mod copies;
 mod hints;
+mod warm_up;
 
 pub(crate) use self::copies::Touch;
 use super::address_map::{AddressMap, Place};
@@ -13,7 +14,7 @@ use super::dram::Channel;
 use super::messages::{Purpose, Reply, Request, Response, Ticket};
 use super::regions::Regions;
 use super::slice::{DramAccess, Miss, Reader, Slice};
-use crate::base::{Agenda, Bytes, Cycle, Inbox, KernelSlot, Line, Mail, Sectors, Sender};
+use crate::base::{Agenda, Bytes, Cycle, Inbox, KernelSlot, Line, Mail, Sectors, Sender, Sorter};
 use crate::cache::Eviction;
 use crate::gpu::Parameters;
 use crate::policy::Policies;
@@ -99,11 +100,18 @@ impl Stripe {
     }
 
     /// Does everything that happens before `until`, and gives the number of events.
-    pub fn run(&mut self, until: Cycle, mail: &[Mail<Request>], regions: &Regions, out: &mut Output<'_>) -> u64 {
-        self.inbox.collect(self.id, mail);
+    pub fn run(
+        &mut self,
+        until: Cycle,
+        (mail, sorter): (&[Mail<Request>], &mut Sorter<Request>),
+        regions: &Regions,
+        out: &mut Output<'_>,
+    ) -> u64 {
+        let mut requests = self.inbox.collect(self.id, mail, until, sorter);
+        self.warm_up(&requests, until);
         let mut events = 0;
         loop {
-            let now = self.next_event();
+            let now = requests.next_arrival().min(self.agenda.next_cycle());
             if now >= until {
                 return events;
             }
@@ -112,7 +120,7 @@ impl Stripe {
                 && let Some(event) = self.agenda.pop()
             {
                 self.handle(event, now, out);
-            } else if let Some(mut request) = self.inbox.pop() {
+            } else if let Some(mut request) = requests.pop().copied() {
                 if regions.is_host(request.ticket.line) {
                     self.host_requests.push((now, request.ticket));
                 } else {

@@ -13,9 +13,9 @@ fn serve<const N: usize>(requests: [Request; N]) -> ([Level; N], Counters) {
         let (mut requests, mut responses, mut inbox) = (Mail::new(1), Mail::new(2), Inbox::default());
         requests.post(&mut Sender::new(0), 0, now, request);
         now = now + 2000;
-        stripe.run(now, &[requests], &regions, &mut Output { responses: &mut responses, tallies: &mut tallies });
-        inbox.collect(request.ticket.sm.into(), &[responses]);
-        inbox.pop().unwrap().level
+        let mut out = Output { responses: &mut responses, tallies: &mut tallies };
+        stripe.run(now, (&[requests], &mut Sorter::default()), &regions, &mut out);
+        inbox.collect(request.ticket.sm.into(), &[responses], now, &mut Sorter::default()).pop().unwrap().level
     });
     (levels, tallies[KernelSlot(0)].counters)
 }

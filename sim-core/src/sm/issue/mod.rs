@@ -10,7 +10,7 @@ use self::sub_core::SubCore;
 use super::context::World;
 use super::fetch::Fetch;
 use super::warp::{Blocked, TraceFault, Warp, WarpId};
-use crate::base::Cycle;
+use crate::base::{Cycle, prefetch};
 use crate::gpu::Parameters;
 use crate::gpu::limits::MAX_SUB_CORES;
 use crate::policy::{IssuePolicy, Maker};
@@ -75,9 +75,16 @@ impl IssueStage {
         if self.sub_cores() <= 4 { earliest(&self.next_issue[..4]) } else { earliest(&self.next_issue) }
     }
 
+    /// A bit for each sub-core that might issue at `now`.
     #[inline]
-    pub fn is_due(&self, sub_core: usize, now: Cycle) -> bool {
-        self.next_issue[sub_core % MAX_SUB_CORES] == now
+    pub fn due(&self, now: Cycle) -> u32 {
+        let due = |cycles: &[Cycle]| cycles.iter().rev().fold(0, |due, &cycle| due << 1 | u32::from(cycle == now));
+        if self.sub_cores() <= 4 { due(&self.next_issue[..4]) } else { due(&self.next_issue) }
+    }
+
+    #[inline]
+    pub fn prefetch(&self) {
+        prefetch(&self.sub_cores[..]);
     }
 
     /// The warp that a sub-core issues at `now`, if any can.

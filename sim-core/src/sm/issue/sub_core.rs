@@ -1,5 +1,7 @@
 //! One sub-core: its ready warps, its scheduler, its pipes and its register banks.
 
+use std::hint::select_unpredictable;
+
 use super::wheel::Wheel;
 use crate::base::{Cycle, bits};
 use crate::gpu::Parameters;
@@ -10,6 +12,11 @@ use crate::results::{Stall, Stalls};
 
 /// The length of a table by gate. Indexing by a remainder of this, or of `WARPS`, needs no bounds check.
 const GATES: usize = Gate::COUNT.next_power_of_two();
+/// Two spare entries of those tables, which are faster to use than a branch: a gate at which no warp ever waits, and
+/// the pipe of the instructions that need none.
+const NO_GATE: usize = GATES - 1;
+const NO_PIPE: usize = GATES - 2;
+const _: () = assert!(Gate::COUNT <= NO_PIPE);
 const _: () = assert!(GATES <= u32::BITS as usize, "a sub-core keeps a set of gates in one word");
 const _: () = assert!(WARPS == History::WARPS);
 
@@ -142,10 +149,19 @@ impl SubCore {
         if self.banks.opens > now {
             return (None, next.min(self.banks.opens));
         }
-        for gate in bits(self.wanted) {
-            let opens = self.gates[gate % GATES].opens;
-            eligible |= if opens <= now { self.ready_at_gate[gate % GATES] } else { 0 };
-            next = next.min(if opens <= now { Cycle::NEVER } else { opens });
+        let mut wanted = self.wanted;
+        loop {
+            // The host cannot predict how many gates are wanted, but there are rarely more than three.
+            for _ in 0..3 {
+                let gate = (wanted | 1 << NO_GATE).trailing_zeros() as usize % GATES;
+                let opens = self.gates[gate].opens;
+                eligible |= select_unpredictable(opens <= now, self.ready_at_gate[gate], 0);
+                next = next.min(select_unpredictable(opens <= now, Cycle::NEVER, opens));
+                wanted &= wanted.wrapping_sub(1);
+            }
+            if wanted == 0 {
+                break;
+            }
         }
         if eligible == 0 {
             return (None, next);
@@ -182,7 +198,7 @@ impl SubCore {
         self.history.issued_at[slot % WARPS] = now;
 
         // One read of a bank is over before the next issue, so most instructions can leave no mark.
-        if u32::from_le_bytes(reads) & 0xfefe_fefe != 0 || self.all_read > now {
+        if (u32::from_le_bytes(reads) & 0xfefe_fefe != 0) | (self.all_read > now) {
             self.read_banks(reads, now);
         }
         if now < self.products_end {
@@ -191,36 +207,41 @@ impl SubCore {
 
         let interval = u32::from(op.interval);
         match op.gate {
-            Gate::Fp32 | Gate::Imad => {
-                let (light, heavy) = (Gate::Fp32 as usize, Gate::Imad as usize);
-                let takes_light = op.gate == Gate::Fp32 && self.two_fp32_pipes && self.pipe_free[light] <= now;
-                self.pipe_free[if takes_light { light } else { heavy }] = now + interval;
-                let either = if self.two_fp32_pipes { self.pipe_free[light] } else { Cycle::NEVER };
-                self.gates[heavy].set(self.pipe_free[heavy], now + 1);
-                self.gates[light].set(either.min(self.pipe_free[heavy]), now + 1);
-                now
-            }
-            Gate::Open => now,
-            Gate::Xu | Gate::Texture => {
-                let start = self.pipe_free[op.gate as usize].max(now);
-                self.pipe_free[op.gate as usize] = start + interval;
-                let queue_has_room = Cycle(start.0.saturating_sub(u64::from(interval * (self.queue_instructions - 1))));
-                self.gates[op.gate as usize].set(queue_has_room, now + 1);
-                start
-            }
-            // Both queues feed one address stage. The load-store unit opens and closes their gates.
-            Gate::Mio | Gate::Lg => {
-                let start = self.pipe_free[Gate::Mio as usize].max(now);
-                self.pipe_free[Gate::Mio as usize] = start + interval;
-                start
-            }
+            Gate::Xu | Gate::Texture | Gate::Mio | Gate::Lg => self.book_queue(op.gate, interval, now),
             gate => {
-                let hazard = &mut self.gates[gate as usize];
-                *hazard =
-                    Hazard { opens: now + interval, closed_cycles: hazard.closed_cycles.wrapping_add(interval - 1) };
+                self.book_pipe(gate, interval, now);
                 now
             }
         }
+    }
+
+    /// Books a pipe that starts an instruction as it issues. Warps take turns, so the host could not predict which
+    /// pipe is next, and all go through the same steps.
+    #[inline]
+    fn book_pipe(&mut self, gate: Gate, interval: u32, now: Cycle) {
+        let (light, heavy) = (Gate::Fp32 as usize, Gate::Imad as usize);
+        let light_is_busy = !self.two_fp32_pipes | (self.pipe_free[light] > now);
+        let pipe = select_unpredictable((gate == Gate::Fp32) & light_is_busy, heavy, gate as usize);
+        let pipe = select_unpredictable(gate == Gate::Open, NO_PIPE, pipe) % GATES;
+        self.pipe_free[pipe] = now + interval;
+        self.gates[pipe].set(now + interval, now + 1);
+        let either = if self.two_fp32_pipes { self.pipe_free[light] } else { Cycle::NEVER };
+        self.gates[light].set(either.min(self.pipe_free[heavy]), now + 1);
+    }
+
+    /// Books a pipe that has a queue in front of it, and gives the cycle in which it starts the instruction.
+    #[inline]
+    fn book_queue(&mut self, gate: Gate, interval: u32, now: Cycle) -> Cycle {
+        // Both queues of the load-store unit feed one address stage. That unit opens and closes their gates.
+        let is_lsu = matches!(gate, Gate::Mio | Gate::Lg);
+        let pipe_free = &mut self.pipe_free[if is_lsu { Gate::Mio } else { gate } as usize];
+        let start = (*pipe_free).max(now);
+        *pipe_free = start + interval;
+        if !is_lsu {
+            let queue_has_room = Cycle(start.0.saturating_sub(u64::from(interval * (self.queue_instructions - 1))));
+            self.gates[gate as usize].set(queue_has_room, now + 1);
+        }
+        start
     }
 
     #[inline]

@@ -19,36 +19,42 @@ fn byte_range(offset: u64, count: u64) -> Bytes {
     Bytes(std::array::from_fn(|sector| (bits >> (32 * sector)) as u32))
 }
 
+/// The lines that `count` bytes from `address` lie in, each with its share of them.
+#[inline]
+fn pieces(mut address: u64, mut count: u64) -> impl Iterator<Item = (Line, Bytes)> {
+    std::iter::from_fn(move || {
+        let (line, offset) = (Line::containing(address), address % LINE_BYTES);
+        let here = count.min(LINE_BYTES - offset);
+        (address, count) = (address.wrapping_add(here), count - here);
+        (here > 0).then(|| (line, byte_range(offset, here)))
+    })
+}
+
 /// Gathers ranges of bytes into lines, in the order in which each line is first touched.
 struct Gatherer<'a> {
     lines: &'a mut Vec<LineAccess>,
-    /// A filter of the lines so far, which spares most searches.
-    seen: u64,
-    /// The line that was touched last, and its position.
-    current: Option<(Line, usize)>,
+    /// By a hash of each line so far, its position plus one. Only lines that share a hash need a search.
+    positions: [u8; 256],
 }
 
 impl<'a> Gatherer<'a> {
     fn new(lines: &'a mut Vec<LineAccess>) -> Self {
-        Self { lines, seen: 0, current: None }
+        Self { lines, positions: [0; 256] }
     }
 
     #[inline(always)]
     fn bytes_of(&mut self, line: Line) -> &mut Bytes {
-        let position = match self.current {
-            Some((current, position)) if current == line => position,
-            _ => {
-                let bit = 1 << (line.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58);
-                let found =
-                    if self.seen & bit == 0 { None } else { self.lines.iter().rposition(|access| access.line == line) };
-                let position = found.unwrap_or(self.lines.len());
-                if found.is_none() {
-                    self.lines.push(LineAccess { line, bytes: Bytes::default(), operations: 0 });
-                }
-                (self.seen, self.current) = (self.seen | bit, Some((line, position)));
-                position
-            }
+        let known = &mut self.positions[(line.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 56) as usize];
+        let found = match usize::from(*known).checked_sub(1) {
+            None => None,
+            Some(position) if self.lines[position].line == line => Some(position),
+            Some(_) => self.lines.iter().rposition(|access| access.line == line),
         };
+        let position = found.unwrap_or(self.lines.len());
+        if found.is_none() {
+            self.lines.push(LineAccess { line, bytes: Bytes::default(), operations: 0 });
+        }
+        *known = (position + 1).min(u8::MAX.into()) as u8;
         &mut self.lines[position].bytes
     }
 
@@ -63,13 +69,10 @@ impl<'a> Gatherer<'a> {
         }
     }
 
-    fn add_across_sectors(&mut self, mut address: u64, mut count: u64) {
-        while count > 0 {
-            let offset = address % LINE_BYTES;
-            let here = count.min(LINE_BYTES - offset);
-            let bytes = self.bytes_of(Line::containing(address));
-            *bytes = bytes.with(byte_range(offset, here));
-            (address, count) = (address.wrapping_add(here), count - here);
+    fn add_across_sectors(&mut self, address: u64, count: u64) {
+        for (line, more) in pieces(address, count) {
+            let bytes = self.bytes_of(line);
+            *bytes = bytes.with(more);
         }
     }
 }
@@ -77,11 +80,15 @@ impl<'a> Gatherer<'a> {
 /// Adds to `lines` those of a global access by at least one lane.
 #[inline]
 pub(super) fn global(addresses: Addresses<'_>, mask: Mask, lane_bytes: u8, lines: &mut Vec<LineAccess>) {
-    let (size, mut lines) = (u64::from(lane_bytes), Gatherer::new(lines));
+    let size = u64::from(lane_bytes);
+    let mut add_stretch = |address, count| {
+        lines.extend(pieces(address, count).map(|(line, bytes)| LineAccess { line, bytes, operations: 0 }));
+    };
     match addresses {
-        Addresses::Strided { base, stride: 0 } => lines.add(base, size),
-        Addresses::Strided { base, stride } if stride == size as i64 => lines.add(base, size * mask.count() as u64),
+        Addresses::Strided { base, stride: 0 } => add_stretch(base, size),
+        Addresses::Strided { base, stride } if stride == size as i64 => add_stretch(base, size * mask.count() as u64),
         _ => {
+            let mut lines = Gatherer::new(lines);
             // Neighbouring lanes that leave no gap are added as one stretch.
             let (mut start, mut last) = (addresses.base(), addresses.base());
             for &address in addresses.decode(mask, &mut [0; WARP_SIZE]) {

@@ -39,6 +39,19 @@ impl L1 {
         self.tags.flush();
     }
 
+    /// Asks the host for the set of a line.
+    #[inline]
+    pub fn prefetch(&self, line: Line) {
+        self.tags.prefetch(self.set_of(line));
+    }
+
+    /// Asks the host for what [`L1::fill`] will need.
+    #[inline]
+    pub fn prefetch_fill(&self, line: Line) {
+        self.prefetch(line);
+        self.misses.prefetch(line);
+    }
+
     /// The sectors of a load that are not there.
     #[inline]
     pub fn lacking(&mut self, line: Line, bytes: Bytes, eviction: Eviction) -> Sectors {
@@ -99,7 +112,8 @@ pub(super) fn wavefronts(lines: &[LineAccess], tag_banks: u32) -> u32 {
     let (mut tags, mut data) = ([0u8; MAX_L1_TAGS_PER_CYCLE], [0u128; 2]);
     for access in lines {
         let digits = (0..6).fold(access.line.0, |bits, step| bits ^ bits.unbounded_shr(digit_bits << step));
-        tags[((digits as u32 % (1 << digit_bits)) % tag_banks) as usize] += 1;
+        let digit = digits as u32 % (1 << digit_bits);
+        tags[digit.min(digit.wrapping_sub(tag_banks)) as usize] += 1;
         let pairs = access.bytes.bits() | access.bytes.bits() >> 1;
         let words = pairs | pairs >> 2;
         data = [data[0] + (words & LOW_BITS), data[1] + (words >> 4 & LOW_BITS)];
@@ -111,6 +125,9 @@ pub(super) fn wavefronts(lines: &[LineAccess], tag_banks: u32) -> u32 {
 /// The least wavefronts of an access, even if all lanes want one word: wide ones go by halves or quarters of a warp.
 #[inline]
 pub(super) fn lane_groups(mask: Mask, lane_bytes: u8) -> u32 {
+    if lane_bytes <= 4 {
+        return u32::from(!mask.is_empty());
+    }
     let lanes = WARP_SIZE as u32 / u32::from(lane_bytes).div_ceil(4);
     (0..WARP_SIZE as u32).step_by(lanes as usize).filter(|first| mask.0 >> first << (32 - lanes) != 0).count() as u32
 }

@@ -12,7 +12,7 @@ use super::l1::L1;
 use super::port::CrossbarPort;
 use super::queue::Queue;
 use super::tma::Tma;
-use crate::base::{Cycle, KernelSlot, Line, Mail, Port, Sectors, Slab, Ticks};
+use crate::base::{Cycle, KernelSlot, Line, Mail, Port, Sectors, Slab, Ticks, prefetch};
 use crate::gpu::limits::MAX_IN_FLIGHT;
 use crate::gpu::{Parameters, parameters};
 use crate::memory::{Purpose, Request, Response, Ticket};
@@ -194,6 +194,9 @@ impl Lsu {
         let (slot, tally) = (self.in_flight.next_slot(), &mut out.tallies[access.kernel]);
         let Hints { l1, l1_eviction, l2_eviction, prefetch_sectors } = access.hints;
         let (mut hits, allocates) = (0, l1 != L1Use::NoAllocate);
+        if self.lines.len() > 1 && matches!(access.work, Work::Load | Work::Store) {
+            self.lines.iter().for_each(|access| self.l1.prefetch(access.line));
+        }
         for &LineAccess { line, bytes, operations } in &self.lines {
             let sectors = bytes.sectors();
             let (purpose, sectors, flits) = match access.work {
@@ -262,6 +265,17 @@ impl Lsu {
     /// Sends the stores that leave it before `until`.
     pub fn send_writes(&mut self, until: Cycle, mail: &mut Mail<Request>) {
         self.port.send_writes(until, mail);
+    }
+
+    /// Asks the host for what [`Lsu::receive`] will need for that answer.
+    #[inline]
+    pub fn prefetch(&self, ticket: &Ticket) {
+        if let Some(access) = self.in_flight.get(ticket.access) {
+            prefetch(access);
+        }
+        if ticket.purpose == Purpose::Fill {
+            self.l1.prefetch_fill(ticket.line);
+        }
     }
 
     /// Takes an answer from L2. [`Lsu::complete_next`] then hands out the results that it completes.

@@ -7,7 +7,7 @@ use std::ops::{Index, IndexMut};
 use warpline_parser::{Addresses, Batch, Detail, Mask, WarpReader};
 
 use self::scoreboard::Scoreboard;
-use crate::base::{Cycle, KernelSlot};
+use crate::base::{Cycle, HOST_LINE_BYTES, KernelSlot, prefetch_bytes};
 use crate::gpu::Parameters;
 use crate::gpu::limits::{MAX_SUB_CORES, MAX_WARPS_PER_SUB_CORE};
 use crate::program::{Barrier, ChildId, Loaded, Op, Program, RegisterId, Slots};
@@ -79,6 +79,23 @@ impl Warps {
     /// How many slots have been used so far.
     pub fn len(&self) -> usize {
         self.0.len()
+    }
+
+    /// Asks the host for the part of each warp that most instructions use.
+    #[inline]
+    pub fn prefetch(&self) {
+        let bytes = std::mem::offset_of!(Warp, scoreboard) + Scoreboard::BUSIEST_BYTES;
+        self.0.iter().for_each(|warp| prefetch_bytes(std::ptr::from_ref(warp).cast(), bytes));
+    }
+
+    /// Asks it for the next runs and addresses of each warp, and for the registers of its scoreboard.
+    #[inline]
+    pub fn prefetch_buffers(&self) {
+        for warp in &self.0 {
+            let upcoming = warp.batch.upcoming(warp.next_run as usize, warp.next_operand as usize);
+            upcoming.into_iter().for_each(|start| prefetch_bytes(start, 2 * HOST_LINE_BYTES));
+            warp.scoreboard.prefetch_registers();
+        }
     }
 
     /// Puts a new warp into slot `id`, keeping the slot's buffers. It is warp `number` of the block that has
@@ -167,7 +184,6 @@ pub(crate) struct Warp {
     /// Whether it has written beyond its SM since its last fence.
     pub has_stored: bool,
 
-    pub scoreboard: Scoreboard,
     batch: Batch,
     reader: Option<Box<dyn WarpReader>>,
     started: Cycle,
@@ -177,12 +193,14 @@ pub(crate) struct Warp {
     live: u32,
     at_barrier: u32,
     barrier: Option<Barrier>,
-    /// Its block's slot, its number in that block, and its number for the block's barriers.
+    /// Its block's slot, and its number in that block.
     pub block: u8,
     pub number: u32,
-    pub member: usize,
     /// The words that it waits for, and its holds.
     pub open_waits: u32,
+    /// Its number for the block's barriers.
+    pub member: usize,
+    pub scoreboard: Scoreboard,
     /// Latest first.
     children: Vec<(u64, ChildId)>,
 }

@@ -1,6 +1,6 @@
 //! A warp's outstanding results: the hardware's dependence counters and, where needed, one entry for each register.
 
-use crate::base::{Cycle, bits};
+use crate::base::{Cycle, bits, prefetch};
 use crate::gpu::limits::MAX_IN_FLIGHT;
 use crate::program::{RegisterId, Slots};
 use crate::results::Stall;
@@ -27,12 +27,21 @@ const _: () =
 const _: () = assert!(3 * MAX_IN_FLIGHT as u64 <= u64::MAX / Entry::ONE_UNKNOWN, "an entry cannot count all accesses");
 
 #[derive(Default)]
+#[repr(C)]
 pub(crate) struct Scoreboard {
-    counters: [Entry; Slots::COUNTERS],
     registers: Vec<Entry>,
+    counters: [Entry; Slots::COUNTERS],
 }
 
 impl Scoreboard {
+    /// Its first bytes, which have all but the counters of groups and pauses.
+    pub const BUSIEST_BYTES: usize = std::mem::offset_of!(Self, counters) + 8 * size_of::<Entry>();
+
+    #[inline]
+    pub fn prefetch_registers(&self) {
+        prefetch(&self.registers[..]);
+    }
+
     pub fn reset(&mut self, registers: usize) {
         self.counters = Default::default();
         self.registers.clear();
