@@ -109,7 +109,9 @@ impl Bytes {
 
     #[inline]
     fn sectors_where(self, test: impl Fn(u32) -> bool) -> Sectors {
-        Sectors((0..4).fold(0, |bits, sector| bits | u8::from(test(self.0[sector])) << sector))
+        let [first, second, third, fourth] = self.0;
+        let bit = |word| u8::from(test(word));
+        Sectors(bit(first) + 2 * bit(second) + 4 * bit(third) + 8 * bit(fourth))
     }
 
     #[inline]

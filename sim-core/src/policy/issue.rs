@@ -7,6 +7,12 @@ use crate::base::{Cycle, bits};
 pub trait IssuePolicy: Send {
     /// Picks one of `ready`. It is asked only in cycles when two or more warps could issue.
     fn pick(&mut self, ready: &ReadyWarps<'_>) -> WarpSlot;
+
+    /// Whether it always picks the warp that issued last, if that is ready and did not yield. It is then not asked in
+    /// those cycles, which makes a replay faster.
+    fn stays_until_yield(&self) -> bool {
+        false
+    }
 }
 
 /// A warp's place in its sub-core.
@@ -102,6 +108,10 @@ impl IssuePolicy for Hardware {
             let keys = ready.iter().map(|warp| ready.issued_at(warp) << u8::BITS | u64::from(warp.0));
             WarpSlot(keys.fold(u64::MAX, u64::min) as u8)
         })
+    }
+
+    fn stays_until_yield(&self) -> bool {
+        true
     }
 }
 

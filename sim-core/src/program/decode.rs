@@ -163,6 +163,7 @@ impl Decoder<'_> {
             op.stall = (u32::from(op.stall) * self.gpu.pipes.imad_wide_stall_percent).div_ceil(100) as u16;
         }
         op.has_waits = op.waits.counters != 0 || op.waits.has_registers() || matches!(op.kind, Kind::GroupWait(_));
+        op.needs_checks = op.has_waits || op.constant.is_some() || op.position.is_multiple_of(Op::PER_LINE);
         op
     }
 

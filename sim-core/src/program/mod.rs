@@ -68,13 +68,17 @@ impl Gate {
     /// The reason that a warp held at this gate is given.
     #[inline]
     pub fn throttle(self) -> Stall {
-        match self {
-            Self::Xu | Self::Mio => Stall::MioThrottle,
-            Self::Lg => Stall::LgThrottle,
-            Self::Texture => Stall::TexThrottle,
-            Self::Branch => Stall::BranchResolving,
-            _ => Stall::MathPipeThrottle,
-        }
+        // Unlike a `match`, a table takes no branch.
+        const REASONS: [Stall; Gate::COUNT] = {
+            let mut reasons = [Stall::MathPipeThrottle; Gate::COUNT];
+            reasons[Gate::Branch as usize] = Stall::BranchResolving;
+            reasons[Gate::Xu as usize] = Stall::MioThrottle;
+            reasons[Gate::Texture as usize] = Stall::TexThrottle;
+            reasons[Gate::Mio as usize] = Stall::MioThrottle;
+            reasons[Gate::Lg as usize] = Stall::LgThrottle;
+            reasons
+        };
+        REASONS[self as usize]
     }
 }
 
@@ -182,6 +186,9 @@ pub(crate) struct Op {
     /// Whether it is [`Kind::Plain`], has no addresses and is followed by the next op in the code.
     pub is_simple: bool,
     pub has_waits: bool,
+    /// Whether more than the stall count of the instruction before can hold it up: it has waits or a constant, or it
+    /// starts a line of code.
+    pub needs_checks: bool,
     /// Whether it joins the open group of `DEPBAR`, and whether it then closes it.
     pub joins_group: bool,
     pub closes_group: bool,

@@ -134,7 +134,10 @@ impl Sm {
         let mut work = 0;
         loop {
             let arrival = self.next_arrival().min(responses.next_arrival());
-            work += self.issue_until(arrival.min(until), world, out) + 1;
+            work += 1;
+            if self.issue.next_issue() < arrival.min(until) {
+                work += self.issue_until(arrival.min(until), world, out);
+            }
             let arrival = arrival.min(self.lsu.tma.next_step());
             if arrival >= until {
                 self.lsu.send_writes(until, out.requests);
@@ -166,7 +169,7 @@ impl Sm {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn issue_until(&mut self, mut until: Cycle, world: &World<'_>, out: &mut Output<'_>) -> u64 {
         let mut work = 0;
         loop {
@@ -179,8 +182,8 @@ impl Sm {
                 let sub_core = due.trailing_zeros() as usize;
                 due &= due - 1;
                 work += 1;
-                let Some(id) = self.issue.select(sub_core, now) else { continue };
-                if let Some(start) = self.issue.issue(&mut self.warps[id], &mut self.fetch, now, world, out.tallies) {
+                let units = (&mut self.warps, &mut self.fetch);
+                if let Some((id, start)) = self.issue.issue(sub_core, units, now, world, out.tallies) {
                     self.execute(id, (now, start), world, out);
                     // The instruction may have given work to TMA, or to the sub-cores whose turn is yet to come.
                     until = until.min(self.lsu.tma.next_step());

@@ -5,11 +5,11 @@ mod readiness;
 mod sub_core;
 mod wheel;
 
-use self::readiness::{charge_branch, ready_at};
+use self::readiness::{charge_branch, ready_apart, ready_at};
 use self::sub_core::SubCore;
 use super::context::World;
 use super::fetch::Fetch;
-use super::warp::{Blocked, TraceFault, Warp, WarpId};
+use super::warp::{Blocked, TraceFault, Warp, WarpId, Warps};
 use crate::base::{Cycle, prefetch};
 use crate::gpu::Parameters;
 use crate::gpu::limits::MAX_SUB_CORES;
@@ -68,18 +68,27 @@ impl IssueStage {
     }
 
     /// The next cycle in which any sub-core might issue.
-    #[inline]
+    #[inline(always)]
     pub fn next_issue(&self) -> Cycle {
-        let earliest = |cycles: &[Cycle]| Cycle(cycles.iter().map(|cycle| cycle.0).fold(u64::MAX, u64::min));
-        // With a length that is known when compiling, this takes no loop.
-        if self.sub_cores() <= 4 { earliest(&self.next_issue[..4]) } else { earliest(&self.next_issue) }
+        let earliest = |[a, b, c, d]: [Cycle; 4]| Cycle(a.0.min(b.0).min(c.0.min(d.0)));
+        let [usual, further] = self.by_fours();
+        if self.sub_cores() <= 4 { earliest(usual) } else { earliest(usual).min(earliest(further)) }
     }
 
     /// A bit for each sub-core that might issue at `now`.
-    #[inline]
+    #[inline(always)]
     pub fn due(&self, now: Cycle) -> u32 {
-        let due = |cycles: &[Cycle]| cycles.iter().rev().fold(0, |due, &cycle| due << 1 | u32::from(cycle == now));
-        if self.sub_cores() <= 4 { due(&self.next_issue[..4]) } else { due(&self.next_issue) }
+        let is_due = |cycle: Cycle| u32::from(cycle == now);
+        let due = |[a, b, c, d]: [Cycle; 4]| is_due(a) + 2 * is_due(b) + 4 * is_due(c) + 8 * is_due(d);
+        let [usual, further] = self.by_fours();
+        if self.sub_cores() <= 4 { due(usual) } else { due(usual) | due(further) << 4 }
+    }
+
+    /// The next issues of the four sub-cores that real GPUs have, and of any others. Written out, they need no loop.
+    #[inline(always)]
+    fn by_fours(&self) -> [[Cycle; 4]; 2] {
+        let [a, b, c, d, e, f, g, h] = self.next_issue;
+        [[a, b, c, d], [e, f, g, h]]
     }
 
     #[inline]
@@ -87,32 +96,29 @@ impl IssueStage {
         prefetch(&self.sub_cores[..]);
     }
 
-    /// The warp that a sub-core issues at `now`, if any can.
-    #[inline]
-    pub fn select(&mut self, sub_core: usize, now: Cycle) -> Option<WarpId> {
-        let (slot, next) = self.sub_cores[sub_core].select(now);
-        self.next_issue[sub_core % MAX_SUB_CORES] = next;
-        slot.map(|slot| WarpId::new(sub_core, slot, self.sub_cores()))
-    }
-
-    /// Issues the next instruction of a warp.
+    /// Lets a sub-core issue at `now`, if any of its warps can.
     ///
     /// Most instructions are plain arithmetic and are followed by the next in the code, and this does all that they
-    /// need. For any other it gives the cycle in which its pipe starts it, and [`IssueStage::move_on`] must follow.
-    #[inline]
+    /// need. For any other it gives the warp and the cycle in which its pipe starts it, and [`IssueStage::move_on`]
+    /// must follow.
+    #[inline(always)]
     pub fn issue(
         &mut self,
-        warp: &mut Warp,
-        fetch: &mut Fetch,
+        number: usize,
+        (warps, fetch): (&mut Warps, &mut Fetch),
         now: Cycle,
         world: &World<'_>,
         tallies: &mut Tallies,
-    ) -> Option<Cycle> {
-        let (sub_core, slot) = (&mut self.sub_cores[warp.id.sub_core()], warp.id.slot());
+    ) -> Option<(WarpId, Cycle)> {
+        let count = self.sub_cores();
+        let (sub_core, next_issue) = (&mut self.sub_cores[number], &mut self.next_issue[number % MAX_SUB_CORES]);
+        let slot;
+        (slot, *next_issue) = sub_core.select(now);
+        let slot = slot?;
+        let warp = &mut warps[WarpId::new(number, slot, count)];
         let (kernel, tally) = (&world.kernels[warp.kernel], &mut tallies[warp.kernel]);
         let index = warp.index as usize;
-        let (ops, rows) = (&kernel.program.ops[index..], &mut tally.instructions[index..]);
-        let (op, row) = (&ops[0], &mut rows[0]);
+        let (op, row) = (&kernel.program.ops[index], &mut tally.instructions[index]);
 
         tally.counters[Counter::WarpInstructions] += 1;
         row.stalls[Stall::Selected] += 1;
@@ -124,18 +130,26 @@ impl IssueStage {
         warp.also_waits = 0;
         let start = sub_core.issue(slot, op, now);
 
-        if op.is_simple
-            && let ([_, next, ..], [_, row, ..]) = (ops, rows)
-            && warp.advance_within_run()
-        {
-            warp.accounted = now + u32::from(op.stall);
-            row.stalls[Stall::Wait] += u64::from(op.stall) - 1;
-            let ready = ready_at(warp, next, row, kernel, fetch, now, world.gpu);
-            self.schedule(warp, next, ready, now);
-            return None;
+        if !(op.is_simple && warp.advance_within_run()) {
+            warp.accounted = now + 1;
+            return Some((warp.id, start));
         }
-        warp.accounted = now + 1;
-        Some(start)
+        let (next, row) = (&kernel.program.ops[index + 1], &mut tally.instructions[index + 1]);
+        warp.accounted = now + u32::from(op.stall);
+        row.stalls[Stall::Wait] += u64::from(op.stall) - 1;
+        let ready = if next.needs_checks {
+            ready_apart(warp, next, row, kernel, fetch, now, world.gpu)
+        } else {
+            Ok(warp.accounted)
+        };
+        match ready {
+            Ok(ready) => {
+                sub_core.wake(slot, next.gate, ready, now);
+                *next_issue = ready.min(*next_issue);
+            }
+            Err(blocked) => warp.blocked = blocked,
+        }
+        None
     }
 
     /// Takes a warp from `op`, which it has just issued, to whatever its trace has next.

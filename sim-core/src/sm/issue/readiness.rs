@@ -60,6 +60,20 @@ pub(super) fn ready_at(
     Ok(warp.accounted)
 }
 
+/// [`ready_at`] as a function of its own, which leaves the host's registers to the loop that mostly does without it.
+#[inline(never)]
+pub(super) fn ready_apart(
+    warp: &mut Warp,
+    op: &Op,
+    row: &mut InstructionResult,
+    kernel: &Loaded,
+    fetch: &mut Fetch,
+    now: Cycle,
+    gpu: &Parameters,
+) -> Result<Cycle, Blocked> {
+    ready_at(warp, op, row, kernel, fetch, now, gpu)
+}
+
 /// Charges what it takes to get from `op`, which `mask` executed, to `next`.
 pub(super) fn charge_branch(
     warp: &mut Warp,

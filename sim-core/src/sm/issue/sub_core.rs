@@ -12,11 +12,12 @@ use crate::results::{Stall, Stalls};
 
 /// The length of a table by gate. Indexing by a remainder of this, or of `WARPS`, needs no bounds check.
 const GATES: usize = Gate::COUNT.next_power_of_two();
-/// Two spare entries of those tables, which are faster to use than a branch: a gate at which no warp ever waits, and
-/// the pipe of the instructions that need none.
-const NO_GATE: usize = GATES - 1;
+/// The table of gates has three more entries: the FP32 pipe that does not multiply integers, the pipe of the
+/// instructions that need none, and a gate at which no warp ever waits. The last two are faster to use than a branch.
+const LIGHT_PIPE: usize = GATES - 3;
 const NO_PIPE: usize = GATES - 2;
-const _: () = assert!(Gate::COUNT <= NO_PIPE);
+const NO_GATE: usize = GATES - 1;
+const _: () = assert!(Gate::COUNT <= LIGHT_PIPE);
 const _: () = assert!(GATES <= u32::BITS as usize, "a sub-core keeps a set of gates in one word");
 const _: () = assert!(WARPS == History::WARPS);
 
@@ -27,75 +28,84 @@ struct Hazard {
     opens: Cycle,
     /// Up to `opens`. Only differences matter, so it may wrap.
     closed_cycles: u32,
+    /// The warps that are ready at a gate.
+    ready: u32,
 }
 
 impl Hazard {
     #[inline]
     fn set(&mut self, opens: Cycle, now: Cycle) {
-        self.closed_cycles = self.closed_until(now).wrapping_add(opens.since(now) as u32);
-        self.opens = opens;
+        let change = opens.0.max(now.0).wrapping_sub(self.opens.0.max(now.0));
+        (self.opens, self.closed_cycles) = (opens, self.closed_cycles.wrapping_add(change as u32));
     }
 
     #[inline]
     fn closed_until(&self, now: Cycle) -> u32 {
-        self.closed_cycles.wrapping_sub(self.opens.since(now) as u32)
+        self.closed_cycles.wrapping_add(now.0 as u32).wrapping_sub(self.opens.0.max(now.0) as u32)
     }
 }
 
-/// A warp that lacks only its turn.
+/// How long a warp's gate, and the register banks, had been closed when it became ready.
 #[derive(Clone, Copy, Debug, Default)]
-struct Candidate {
-    gate: Gate,
-    /// How long its gate, and the register banks, had been closed when it became ready.
-    gate_closed: u32,
-    banks_closed: u32,
+struct ClosedBefore {
+    gate: u32,
+    banks: u32,
 }
 
+#[repr(align(64))]
 pub(super) struct SubCore {
-    /// The gates at which any warp is ready, and the warps at each.
-    wanted: u32,
-    ready_at_gate: [u32; GATES],
     gates: [Hazard; GATES],
+    /// The gates at which any warp is ready.
+    wanted: u32,
     banks: Hazard,
     bank_free: [Cycle; MAX_REGISTER_BANKS],
+    has_more_banks: bool,
     all_read: Cycle,
     /// Until when warp-group products use the banks for their accumulators, and how often a warp can issue meanwhile.
     products_end: Cycle,
     interval_beside_products: u32,
-    /// When each pipe can start another instruction. The FP32 gate's is the pipe that does not multiply integers.
-    pipe_free: [Cycle; GATES],
-    two_fp32_pipes: bool,
+    /// By gate, when each pipe that has a queue can start another instruction.
+    pipe_free: [Cycle; Gate::COUNT],
     queue_instructions: u32,
     register_read_cycles: u64,
     /// The slots in use, and how many they are.
     resident: u32,
     warps: u32,
-    candidates: [Candidate; WARPS],
+    /// By slot: the gate of each warp's next instruction.
+    gate_of: [Gate; WARPS],
+    closed_before: [ClosedBefore; WARPS],
     wheel: Wheel,
     history: History,
     policy: Box<dyn IssuePolicy>,
+    /// Whether the policy is greedy, and if so the bit of the warp that it would stay with.
+    is_greedy: bool,
+    staying: u32,
 }
 
 impl SubCore {
     pub fn new(gpu: &Parameters, policy: Box<dyn IssuePolicy>) -> Self {
+        let mut gates = [Hazard::default(); GATES];
+        gates[LIGHT_PIPE].opens = if gpu.pipes.fp32_count > 1 { Cycle(0) } else { Cycle::NEVER };
         Self {
+            gates,
             wanted: 0,
-            ready_at_gate: [0; GATES],
-            gates: Default::default(),
             banks: Hazard::default(),
             bank_free: Default::default(),
+            has_more_banks: gpu.sm.register_banks > 2,
             all_read: Cycle(0),
             products_end: Cycle(0),
             interval_beside_products: gpu.products.issue_interval_cycles,
             pipe_free: Default::default(),
-            two_fp32_pipes: gpu.pipes.fp32_count > 1,
             queue_instructions: gpu.lsu.queue_instructions,
             register_read_cycles: gpu.sm.register_read_cycles.into(),
             resident: 0,
             warps: 0,
-            candidates: Default::default(),
+            gate_of: Default::default(),
+            closed_before: Default::default(),
             wheel: Wheel::new(),
             history: History::default(),
+            is_greedy: policy.stays_until_yield(),
+            staying: 0,
             policy,
         }
     }
@@ -115,6 +125,7 @@ impl SubCore {
 
     pub fn retire(&mut self, slot: usize) {
         self.resident &= !(1 << slot);
+        self.staying &= !(1 << slot);
         self.warps -= 1;
         self.history.last.take_if(|last| last.index() == slot);
     }
@@ -122,41 +133,39 @@ impl SubCore {
     /// From `at`, the warp in `slot` needs only `gate` and its turn.
     #[inline]
     pub fn wake(&mut self, slot: usize, gate: Gate, at: Cycle, now: Cycle) {
-        self.candidates[slot % WARPS].gate = gate;
+        self.gate_of[slot % WARPS] = gate;
         self.wheel.schedule(slot, at, now);
     }
 
     /// The warp that issues at `now`, if any, and the next cycle in which one might.
-    #[inline]
+    #[inline(always)]
     pub fn select(&mut self, now: Cycle) -> (Option<usize>, Cycle) {
         let woken = self.wheel.take(now);
+        let mut next = self.wheel.next_after(now);
         // A lone warp whose way is clear needs no choosing, and has no wait to explain.
         if self.wanted == 0 && woken.is_power_of_two() {
             let slot = woken.trailing_zeros() as usize;
-            if self.gates[self.candidates[slot % WARPS].gate as usize].opens.max(self.banks.opens) <= now {
-                return (Some(slot), self.wheel.next_after(now));
+            if self.gates[self.gate_of[slot % WARPS] as usize].opens.max(self.banks.opens) <= now {
+                return (Some(slot), next);
             }
         }
         for slot in bits(woken) {
-            let candidate = &mut self.candidates[slot % WARPS];
-            let gate = candidate.gate as usize;
-            candidate.gate_closed = self.gates[gate].closed_until(now);
-            candidate.banks_closed = self.banks.closed_until(now);
-            self.ready_at_gate[gate] |= 1 << slot;
+            let gate = self.gate_of[slot % WARPS] as usize;
+            self.closed_before[slot % WARPS] =
+                ClosedBefore { gate: self.gates[gate].closed_until(now), banks: self.banks.closed_until(now) };
+            self.gates[gate].ready |= 1 << slot;
             self.wanted |= 1 << gate;
         }
-        let (mut eligible, mut next) = (0, self.wheel.next_after(now));
         if self.banks.opens > now {
             return (None, next.min(self.banks.opens));
         }
-        let mut wanted = self.wanted;
+        let (mut eligible, mut wanted) = (0, self.wanted);
         loop {
-            // The host cannot predict how many gates are wanted, but there are rarely more than three.
-            for _ in 0..3 {
-                let gate = (wanted | 1 << NO_GATE).trailing_zeros() as usize % GATES;
-                let opens = self.gates[gate].opens;
-                eligible |= select_unpredictable(opens <= now, self.ready_at_gate[gate], 0);
-                next = next.min(select_unpredictable(opens <= now, Cycle::NEVER, opens));
+            // The host cannot predict how many gates are wanted, but there are seldom more than two.
+            for _ in 0..2 {
+                let Hazard { opens, ready, .. } = self.gates[(wanted | 1 << NO_GATE).trailing_zeros() as usize % GATES];
+                eligible |= select_unpredictable(opens <= now, ready, 0);
+                next = next.min(select_unpredictable(opens <= now, next, opens));
                 wanted &= wanted.wrapping_sub(1);
             }
             if wanted == 0 {
@@ -166,50 +175,52 @@ impl SubCore {
         if eligible == 0 {
             return (None, next);
         }
-        let mut slot = eligible.trailing_zeros() as usize;
-        if eligible & (eligible - 1) != 0 {
-            let picked = self.policy.pick(&ReadyWarps { slots: eligible, history: &self.history }).index();
-            slot = if eligible >> picked & 1 == 1 { picked } else { slot };
-            next = now + 1;
-        }
-        let gate = self.candidates[slot % WARPS].gate as usize;
-        self.ready_at_gate[gate] &= !(1 << slot);
-        self.wanted &= !(u32::from(self.ready_at_gate[gate] == 0) << gate);
-        (Some(slot), next)
+        let are_several = |warps: u32| warps & (warps - 1) != 0;
+        let choice = select_unpredictable(eligible & self.staying != 0, self.staying, eligible);
+        let slot = if are_several(choice) { self.ask_policy(choice) } else { choice.trailing_zeros() as usize };
+        let gate = self.gate_of[slot % WARPS] as usize;
+        self.gates[gate].ready &= !(1 << slot);
+        self.wanted ^= u32::from(self.gates[gate].ready == 0) << gate;
+        (Some(slot), select_unpredictable(are_several(eligible), now + 1, next))
+    }
+
+    #[inline(always)]
+    fn ask_policy(&mut self, slots: u32) -> usize {
+        let picked = self.policy.pick(&ReadyWarps { slots, history: &self.history }).index();
+        if slots >> picked & 1 == 1 { picked } else { slots.trailing_zeros() as usize }
     }
 
     /// Divides the `cycles` for which a warp was ready but did not issue among their reasons.
-    #[inline]
+    #[inline(always)]
     pub fn explain_wait(&self, slot: usize, cycles: u64, now: Cycle, stalls: &mut Stalls) {
-        let Candidate { gate, gate_closed, banks_closed } = self.candidates[slot % WARPS];
-        let throttled = cycles.min(self.gates[gate as usize].closed_until(now).wrapping_sub(gate_closed).into());
-        let held = (cycles - throttled).min(self.banks.closed_until(now).wrapping_sub(banks_closed).into());
+        let (gate, before) = (self.gate_of[slot % WARPS], self.closed_before[slot % WARPS]);
+        let throttled = cycles.min(self.gates[gate as usize].closed_until(now).wrapping_sub(before.gate).into());
+        let held = (cycles - throttled).min(self.banks.closed_until(now).wrapping_sub(before.banks).into());
         stalls[gate.throttle()] += throttled;
         stalls[Stall::DispatchStall] += held;
         stalls[Stall::NotSelected] += cycles - throttled - held;
     }
 
     /// Books the register banks and the pipe for `op`, and gives the cycle in which the pipe starts it.
-    #[inline]
+    #[inline(always)]
     pub fn issue(&mut self, slot: usize, op: &Op, now: Cycle) -> Cycle {
         let warp = Some(WarpSlot(slot as u8));
         let reads = op.bank_reads[usize::from(self.history.last == warp)];
         (self.history.last, self.history.last_yielded) = (warp, op.yields);
         self.history.issued_at[slot % WARPS] = now;
+        self.staying = u32::from(self.is_greedy & !op.yields) << slot;
 
-        // One read of a bank is over before the next issue, so most instructions can leave no mark.
-        if (u32::from_le_bytes(reads) & 0xfefe_fefe != 0) | (self.all_read > now) {
+        // One read of a bank is over before the next issue, so many instructions can leave no mark.
+        if (u32::from_le_bytes(reads) & 0xfefe_fefe) as u64 | self.all_read.since(now) != 0 {
             self.read_banks(reads, now);
         }
         if now < self.products_end {
             self.banks.set(self.banks.opens.max(now + self.interval_beside_products), now + 1);
         }
-
-        let interval = u32::from(op.interval);
         match op.gate {
-            Gate::Xu | Gate::Texture | Gate::Mio | Gate::Lg => self.book_queue(op.gate, interval, now),
+            Gate::Xu | Gate::Texture | Gate::Mio | Gate::Lg => self.book_queue(op.gate, op.interval.into(), now),
             gate => {
-                self.book_pipe(gate, interval, now);
+                self.book_pipe(gate, op.interval.into(), now);
                 now
             }
         }
@@ -217,16 +228,14 @@ impl SubCore {
 
     /// Books a pipe that starts an instruction as it issues. Warps take turns, so the host could not predict which
     /// pipe is next, and all go through the same steps.
-    #[inline]
+    #[inline(always)]
     fn book_pipe(&mut self, gate: Gate, interval: u32, now: Cycle) {
-        let (light, heavy) = (Gate::Fp32 as usize, Gate::Imad as usize);
-        let light_is_busy = !self.two_fp32_pipes | (self.pipe_free[light] > now);
-        let pipe = select_unpredictable((gate == Gate::Fp32) & light_is_busy, heavy, gate as usize);
-        let pipe = select_unpredictable(gate == Gate::Open, NO_PIPE, pipe) % GATES;
-        self.pipe_free[pipe] = now + interval;
-        self.gates[pipe].set(now + interval, now + 1);
-        let either = if self.two_fp32_pipes { self.pipe_free[light] } else { Cycle::NEVER };
-        self.gates[light].set(either.min(self.pipe_free[heavy]), now + 1);
+        let fp32_pipe = select_unpredictable(self.gates[LIGHT_PIPE].opens <= now, LIGHT_PIPE, Gate::Imad as usize);
+        let own_pipe = select_unpredictable(gate == Gate::Open, NO_PIPE, gate as usize);
+        let pipe = &mut self.gates[select_unpredictable(gate == Gate::Fp32, fp32_pipe, own_pipe) % GATES];
+        (pipe.opens, pipe.closed_cycles) = (now + interval, pipe.closed_cycles.wrapping_add(interval).wrapping_sub(1));
+        let either = self.gates[LIGHT_PIPE].opens.min(self.gates[Gate::Imad as usize].opens);
+        self.gates[Gate::Fp32 as usize].set(either, now + 1);
     }
 
     /// Books a pipe that has a queue in front of it, and gives the cycle in which it starts the instruction.
@@ -246,11 +255,15 @@ impl SubCore {
 
     #[inline]
     fn read_banks(&mut self, reads: [u8; MAX_REGISTER_BANKS], now: Cycle) {
-        for (free, reads) in self.bank_free.iter_mut().zip(reads) {
-            *free = (*free).max(now) + u32::from(reads);
-            self.all_read = self.all_read.max(*free);
+        let mut read = |bank: usize| {
+            self.bank_free[bank] = self.bank_free[bank].max(now) + u32::from(reads[bank]);
+            self.bank_free[bank]
+        };
+        self.all_read = read(0).max(read(1));
+        if self.has_more_banks {
+            self.all_read = (2..MAX_REGISTER_BANKS).map(read).fold(self.all_read, Cycle::max);
         }
-        if self.all_read.since(now) > self.register_read_cycles {
+        if self.all_read.0 > now.0 + self.register_read_cycles {
             self.banks.set(Cycle(self.all_read.0 + 1 - self.register_read_cycles), now + 1);
         }
     }

@@ -1,5 +1,7 @@
 //! When each warp of a sub-core next becomes ready: a timing wheel of bit sets.
 
+use std::hint::select_unpredictable;
+
 use crate::base::{Cycle, bits};
 use crate::gpu::limits::MAX_WARPS_PER_SUB_CORE as WARPS;
 
@@ -22,7 +24,7 @@ impl Wheel {
 
     #[inline]
     pub fn schedule(&mut self, slot: usize, at: Cycle, now: Cycle) {
-        if at.since(now) < SPAN {
+        if at.0 < now.0 + SPAN {
             self.near[(at.0 % SPAN) as usize] |= 1 << slot;
             self.occupied |= 1 << (at.0 % SPAN);
         } else {
@@ -40,6 +42,7 @@ impl Wheel {
         if self.first_far > now { near } else { near | self.take_far(now) }
     }
 
+    #[inline(never)]
     fn take_far(&mut self, now: Cycle) -> u32 {
         let due = bits(self.far).filter(|&slot| self.far_at[slot] <= now).fold(0, |due, slot| due | 1 << slot);
         self.far &= !due;
@@ -51,7 +54,7 @@ impl Wheel {
     #[inline]
     pub fn next_after(&self, now: Cycle) -> Cycle {
         let ahead = self.occupied.rotate_right(((now.0 + 1) % SPAN) as u32);
-        if ahead == 0 { self.first_far } else { self.first_far.min(now + (1 + ahead.trailing_zeros())) }
+        self.first_far.min(select_unpredictable(ahead == 0, self.first_far, now + (1 + ahead.trailing_zeros())))
     }
 }
 

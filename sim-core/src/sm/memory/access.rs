@@ -70,6 +70,15 @@ impl Access {
         }
     }
 
+    /// Takes an answer that came from `level` and was in at `received`, and tells whether it was the last.
+    #[inline]
+    pub fn take_answer(&mut self, received: Cycle, level: Level) -> bool {
+        self.ready = self.ready.max(received + self.latency);
+        self.level = self.level.map(|nearer| nearer.max(level));
+        self.unanswered -= 1;
+        self.unanswered == 0
+    }
+
     /// The reason that a warp is given while it waits for this instruction.
     #[inline]
     pub fn stall(&self) -> Stall {

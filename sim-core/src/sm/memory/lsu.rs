@@ -283,21 +283,15 @@ impl Lsu {
     pub fn receive(&mut self, Response { ticket, level }: Response, now: Cycle, out: &mut Output<'_>) {
         let received = self.port.receive(&ticket, now);
         if ticket.is_bulk {
-            return self.tma.receive(&ticket, received, out);
+            self.tma.receive(&ticket, received, out);
         } else if ticket.purpose == Purpose::Fill {
             // The load that asked for these sectors is still waiting for them.
             let eviction = self.in_flight[ticket.access].hints.l1_eviction;
             self.l1.fill(ticket.line, ticket.sectors, eviction, &mut self.answered);
-        } else {
+            self.answered.retain(|&slot| self.in_flight[slot].take_answer(received, level));
+        } else if self.in_flight[ticket.access].take_answer(received, level) {
             self.answered.push(ticket.access);
         }
-        self.answered.retain(|&slot| {
-            let access = &mut self.in_flight[slot];
-            access.ready = access.ready.max(received + access.latency);
-            access.level = access.level.map(|nearer| nearer.max(level));
-            access.unanswered -= 1;
-            access.unanswered == 0
-        });
     }
 
     /// Gives its result to one instruction that has all its answers, and tells whose it is.

@@ -7,7 +7,7 @@ use crate::gpu::limits::MAX_SHARED_BANKS;
 use crate::program::{Action, Memory};
 
 /// How many patterns of addresses are remembered.
-const PATTERNS: u32 = 64;
+const PATTERNS: u32 = 256;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Wavefronts {
@@ -45,7 +45,7 @@ impl SharedBanks {
             Addresses::Strided { stride, .. } => (stride.max(i64::MIN + 1), &[][..]),
             Addresses::Deltas { deltas, .. } => (i64::MIN, deltas),
         };
-        let misalignment = (addresses.base() % u64::from(memory.lane_bytes.max(4))) as u8;
+        let misalignment = (addresses.base() & (u64::from(memory.lane_bytes.max(4)) - 1)) as u8;
         let sample = [0, 7, 15].iter().fold(stride, |sum, &lane| sum.wrapping_mul(31) ^ deltas.get(lane).unwrap_or(&0));
         let slot = scatter(
             sample as u64 ^ u64::from(mask.0) << 20 ^ u64::from(memory.lane_bytes) << 56 ^ memory.action as u64,
