@@ -13,7 +13,7 @@ mod time;
 use warpline_parser::Mask;
 
 pub(crate) use self::agenda::Agenda;
-pub(crate) use self::hash::{scatter, spread};
+pub(crate) use self::hash::{Divisor, scatter, spread};
 pub(crate) use self::kernel_slot::{BySlot, KernelSlot};
 pub(crate) use self::line::{Bytes, LINE_BYTES, Line, SECTOR_BYTES, Sectors};
 pub(crate) use self::mail::{Arrivals, Inbox, Mail, Sender, Sorter};

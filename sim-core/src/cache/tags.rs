@@ -2,7 +2,7 @@
 
 use super::marks::Marks;
 use super::priority::{Eviction, Priorities};
-use crate::base::{Bytes, HOST_LINE_BYTES, Line, Sectors, prefetch_bytes, spread};
+use crate::base::{Bytes, Divisor, HOST_LINE_BYTES, Line, Sectors, prefetch_bytes, spread};
 use crate::policy::ReplacementPolicy;
 
 /// A line with the state of its sectors, packed into a word. Zero is an empty way.
@@ -122,6 +122,7 @@ pub(crate) struct TagStore {
     /// Where each set starts in `words`, plus one; zero while it is empty. Only sets in use have words, so a large
     /// cache is cheap to make and to flush.
     starts: Vec<u32>,
+    sets: Divisor,
     marks: Marks,
     used: Vec<Set>,
     /// For each set in use, its entries and then the policy's words.
@@ -137,6 +138,7 @@ impl TagStore {
     pub fn new(lines: u64, ways: u32, policy: Box<dyn ReplacementPolicy>) -> Self {
         let mut cache = Self {
             starts: Vec::new(),
+            sets: Divisor::new(1),
             marks: Marks::new(ways as usize),
             used: Vec::new(),
             words: Vec::new(),
@@ -153,6 +155,7 @@ impl TagStore {
     pub fn resize(&mut self, lines: u64) {
         self.flush();
         self.starts.resize((lines as usize / self.ways).max(1), 0);
+        self.sets = Divisor::new(self.starts.len() as u32);
         self.marks.resize(self.starts.len());
     }
 
@@ -180,12 +183,12 @@ impl TagStore {
     /// The set of the `index`-th of the lines that this cache serves.
     #[inline]
     pub fn set_of(&self, index: u64) -> Set {
-        Set(spread(index, self.starts.len() as u32).0)
+        Set(spread(index, self.sets).0)
     }
 
     #[inline]
     pub fn set_by_remainder(&self, line: Line) -> Set {
-        Set((line.0 % self.starts.len() as u64) as u32)
+        Set(self.sets.divide(line.0).1)
     }
 
     /// Asks the host for what it takes to tell that a line is not in `set`.

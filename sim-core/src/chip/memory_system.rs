@@ -11,6 +11,8 @@ use crate::memory::{AddressMap, HostLink, Output, Regions, Stripe, Ticket, Touch
 const FILLS_TO_FORGET: u64 = 2;
 /// The ranges of skipped launches may repeat each other, so more of them is looked at.
 const FILLS_OF_SKIPPED: u64 = 8;
+/// A stripe takes this many lines of a transfer in one go, during which its tags stay in the host's caches.
+const PASSING_LINES: usize = 4096;
 
 pub(super) struct MemorySystem {
     map: AddressMap,
@@ -23,6 +25,8 @@ pub(super) struct MemorySystem {
     slices: u64,
     max_persisting_bytes: u64,
     dram_queue_requests: u64,
+    /// For each stripe, the lines of a transfer that it has yet to see.
+    passing: Vec<Vec<(Line, Touch)>>,
     /// Empty between windows, and kept to spare allocations.
     host_requests: Vec<(Cycle, Ticket)>,
 }
@@ -41,6 +45,7 @@ impl MemorySystem {
             slices: gpu.l2.slices.into(),
             max_persisting_bytes: (l2_bytes as f64 * gpu.l2.max_persisting_percent / 100.0) as u64,
             dram_queue_requests: u64::from(gpu.dram.channels) * u64::from(gpu.dram.queue_requests),
+            passing: vec![Vec::new(); map.stripes()],
             host_requests: Vec::new(),
         };
         memory.set_aside(0);
@@ -83,15 +88,24 @@ impl MemorySystem {
                 let start = address.wrapping_add(bytes - kept);
                 if kept > 0 && offset < start % LINE_BYTES + kept {
                     let line = Line::containing(start.wrapping_add(offset));
-                    let place = self.map.place(line);
-                    self.stripes.units[place.stripe].touch(line, place, touch, at);
+                    let stripe = self.map.place(line).stripe;
+                    self.passing[stripe].push((line, touch));
+                    if self.passing[stripe].len() == PASSING_LINES {
+                        self.touch_passing(stripe, at);
+                    }
                 }
             }
         }
+        (0..self.passing.len()).for_each(|stripe| self.touch_passing(stripe, at));
         if contend {
             let Group { units, wake, .. } = &mut self.stripes;
             units.iter().zip(wake).for_each(|(stripe, wake)| *wake = stripe.next_event());
         }
+    }
+
+    fn touch_passing(&mut self, stripe: usize, at: Option<Cycle>) {
+        let unit = &mut self.stripes.units[stripe];
+        self.passing[stripe].drain(..).for_each(|(line, touch)| unit.touch(line, self.map.place(line), touch, at));
     }
 
     /// Leaves in L2 what skipped launches used.

@@ -3,7 +3,7 @@
 //! The hardware's hashes are not public and traces hold virtual addresses, so this map matches them only in kind:
 //! neighbouring chunks go to different slices, and pages alternate irregularly between the partitions.
 
-use crate::base::{LINE_BYTES, Line, spread};
+use crate::base::{Divisor, LINE_BYTES, Line, spread};
 use crate::gpu::Parameters;
 
 #[derive(Clone, Copy, Debug)]
@@ -29,9 +29,11 @@ pub(crate) struct DramPlace {
 pub(crate) struct AddressMap {
     stripes: u32,
     columns_per_stripe: u32,
-    channels_per_stripe: u32,
+    /// Those of all stripes.
+    columns: Divisor,
+    channels_per_stripe: Divisor,
     partitions: u32,
-    banks: u32,
+    banks: Divisor,
     chunk_shift: u32,
     page_shift: u32,
     row_shift: u32,
@@ -46,9 +48,10 @@ impl AddressMap {
         Self {
             stripes,
             columns_per_stripe: columns / stripes,
-            channels_per_stripe: dram.channels / stripes,
+            columns: Divisor::new(columns),
+            channels_per_stripe: Divisor::new(dram.channels / stripes),
             partitions: l2.partitions,
-            banks: dram.banks,
+            banks: Divisor::new(dram.banks),
             chunk_shift: (u64::from(l2.interleave_bytes) / LINE_BYTES).ilog2(),
             page_shift: (u64::from(l2.home_page_bytes) / LINE_BYTES).ilog2(),
             row_shift: (u64::from(dram.row_bytes) / LINE_BYTES).ilog2(),
@@ -64,16 +67,16 @@ impl AddressMap {
     }
 
     pub fn channels_per_stripe(&self) -> usize {
-        self.channels_per_stripe as usize
+        self.channels_per_stripe.get() as usize
     }
 
     #[inline(always)]
     pub fn place(&self, line: Line) -> Place {
-        let (column, round) = spread(line.0 >> self.chunk_shift, self.stripes * self.columns_per_stripe);
+        let (column, round) = spread(line.0 >> self.chunk_shift, self.columns);
         let (stripe, column) =
             if self.columns_per_stripe == 1 { (column, 0) } else { (column % self.stripes, column / self.stripes) };
         let index = round << self.chunk_shift | line.0 & ((1 << self.chunk_shift) - 1);
-        let home = (line.0 >> self.page_shift).count_ones() & (self.partitions - 1);
+        let home = ((line.0 >> self.page_shift).count_ones() % 2) & (self.partitions - 1);
         Place { stripe: stripe as usize, column: column as usize, home: home as usize, index }
     }
 
@@ -129,7 +132,8 @@ impl AddressMap {
             }
             let place = self.place(line);
             let DramPlace { channel, bank, .. } = self.dram_place(place);
-            let bank = (place.stripe * self.channels_per_stripe() + channel) as u32 * self.banks + u32::from(bank);
+            let bank =
+                (place.stripe * self.channels_per_stripe() + channel) as u32 * self.banks.get() + u32::from(bank);
             let (word, bit) = (&mut filter[(bank / u32::BITS) as usize % FILTER_WORDS], 1 << (bank % u32::BITS));
             if *word & bit == 0 || !banks[..count].contains(&bank) {
                 (banks[count], count, *word) = (bank, count + 1, *word | bit);

@@ -235,6 +235,7 @@ impl Slice {
     }
 
     /// Makes sectors valid.
+    #[inline]
     pub fn fill(&mut self, line: Line, index: u64, sectors: Sectors, dram: &mut Vec<DramAccess>) {
         let (mut way, evicted) = self.tags.allocate(self.tags.set_of(index), line);
         way.validate(sectors);

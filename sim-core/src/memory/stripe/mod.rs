@@ -249,6 +249,7 @@ impl Stripe {
         }
     }
 
+    #[inline]
     fn drop_copy(&mut self, line: Line, place: Place, sectors: Sectors) {
         if let Some(peer) = self.map.peer_slice(place) {
             self.slices[peer].invalidate(line, place.index, sectors);
