@@ -36,8 +36,14 @@ fn main() {
         let link_versioned = |library: &str, prefix: &str, arguments: &[&str]| {
             // Programs ask for each symbol in a version that is named after the library.
             let name = format!("{library}.so.{major}");
-            let versions = format!("-Wl,--version-script={}", write("versions.map", format!("{name} {{ global: *; }};")));
-            link(&output, &name, prefix, &[arguments, &[&format!("-DCUDA_MAJOR={major}"), &versions, &channel, "-ldl"]].concat());
+            let versions =
+                format!("-Wl,--version-script={}", write("versions.map", format!("{name} {{ global: *; }};")));
+            link(
+                &output,
+                &name,
+                prefix,
+                &[arguments, &[&format!("-DCUDA_MAJOR={major}"), &versions, &channel, "-ldl"]].concat(),
+            );
             output.join(name).display().to_string()
         };
         link_versioned("libcudart", "runtime", &[&forwarders]);

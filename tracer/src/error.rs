@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// The result of a capture, or of a step in one.
-pub(crate) type Result<T> = std::result::Result<T, Error>;
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a capture failed and, where that is known, what to do.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

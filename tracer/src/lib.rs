@@ -42,7 +42,7 @@ mod selection;
 mod server;
 
 pub use capture::{BackEnd, Capture};
-pub use cpu::diagnose as diagnose_cpu;
+pub use cpu::{diagnose as diagnose_cpu, diagnose_substitutes};
 pub use error::Error;
 pub use finding::Finding;
 pub use gpu::{GpuBackEnd, diagnose as diagnose_gpu};

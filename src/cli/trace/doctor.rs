@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use warpline_tracer::{Finding, diagnose_cpu, diagnose_gpu};
+use warpline_tracer::{Finding, diagnose_cpu, diagnose_gpu, diagnose_substitutes};
 
 use super::profile::Profiler;
 use crate::io::{self, Table};
@@ -48,6 +48,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
         findings.into_iter().map(|found| (found.subject, found.outcome.map_err(|error| error.to_string()))).collect()
     };
     let cpu = section("CPU back end", &rows(diagnose_cpu()))?;
+    section("cuBLAS on the CPU back end", &rows(diagnose_substitutes()))?;
     let gpu = section("GPU back end", &rows(diagnose_gpu(arguments.nvbit.folder().as_deref(), announce_build)))?;
     let ncu = arguments.profiler.find().map(|path| path.display().to_string()).map_err(|error| error.to_string());
     section("trace profile", &[("Nsight Compute", ncu)])?;

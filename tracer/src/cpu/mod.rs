@@ -66,6 +66,12 @@ pub fn diagnose() -> Vec<Finding> {
     vec![Finding::of("nvdisasm", &disassembler)]
 }
 
+/// Looks for what the substitutes for cuBLAS's kernels need besides.
+pub fn diagnose_substitutes() -> Vec<Finding> {
+    let nvrtc = substitute::Nvrtc::find(None, u32::MAX).map(|found| found.path().display().to_string());
+    vec![Finding::of("NVRTC", &nvrtc)]
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

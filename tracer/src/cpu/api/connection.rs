@@ -179,7 +179,7 @@ impl Host for Connection<'_> {
     }
 
     fn process(&self) -> u32 {
-        self.socket.process as u32
+        self.socket.process.as_raw_pid() as u32
     }
 
     fn resume(&mut self) -> Answer {

@@ -8,7 +8,7 @@ use std::{env, fs, ptr};
 
 use libloading::Library;
 use sha2::{Digest, Sha256};
-use warpline_parser::sass::{CacheEntry, Disassembler, find_cuda_tool};
+use warpline_parser::sass::{CacheEntry, Disassembler, find_cuda_tool, python_packages};
 
 use super::Variant;
 use crate::error::{Error, Result};
@@ -55,7 +55,7 @@ impl Nvrtc {
 
     /// Gives the cubin.
     pub(crate) fn compile(&self, variant: &Variant, architecture: u32) -> Result<Vec<u8>> {
-        let options = ["-std=c++17", "-default-device", &format!("-arch={}", variant.target(architecture))];
+        let options = ["-std=c++17", "-default-device", "-w", &format!("-arch={}", variant.target(architecture))];
         let sources = variant.sources();
         // The size tells versions apart, without the time that it takes to load one.
         let size = fs::metadata(&self.path).map(|file| file.len()).ok();
@@ -64,9 +64,10 @@ impl Nvrtc {
             return Ok(cubin);
         }
         let library = self.library.get_or_init(|| load(&self.path).map_err(|error| Error::new(with_source(&error))));
-        let cubin = library.as_ref().map_err(Error::to_string).and_then(|library| {
-            run(library, &sources, &options).map_err(|error| with_source(&error))?
-        });
+        let cubin = library
+            .as_ref()
+            .map_err(Error::to_string)
+            .and_then(|library| run(library, &sources, &options).map_err(|error| with_source(&error))?);
         let (path, name) = (self.path.display(), &variant.name);
         let remedy = "Set NVRTC to the libnvrtc.so of another toolkit";
         let cubin = cubin.map_err(|cause| Error::new(format!("{path} cannot compile {name} ({cause}). {remedy}")))?;
@@ -89,17 +90,19 @@ fn folders_of_process(process: u32) -> Vec<PathBuf> {
     wheels.chain(folders.iter().map(PathBuf::from)).collect()
 }
 
-/// The folders of the toolkits whose programs are at hand, and those of the loader.
+/// The folders of the toolkits whose programs are at hand, those of our own Python environment, and the loader's.
 fn usual_folders() -> Vec<PathBuf> {
     let programs = [Disassembler::find().ok().map(|found| found.program().to_owned()), find_cuda_tool("nvcc")];
-    let of_programs = programs.into_iter().flatten().filter_map(|program| {
-        Some(fs::canonicalize(program).ok()?.parent()?.parent()?.to_owned())
-    });
+    let of_programs = programs
+        .into_iter()
+        .flatten()
+        .filter_map(|program| Some(fs::canonicalize(program).ok()?.parent()?.parent()?.to_owned()));
     let named = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"].into_iter().filter_map(env::var_os).map(PathBuf::from);
     let toolkits = of_programs.chain(named).chain(["/usr/local/cuda", "/usr"].map(PathBuf::from));
     let of_loader = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
     let folders = toolkits.flat_map(|toolkit| IN_TOOLKIT.map(|folder| toolkit.join(folder)));
-    folders.chain(env::split_paths(&of_loader)).filter(|folder| folder.is_absolute()).collect()
+    let wheels = python_packages().flat_map(|packages| IN_PACKAGES.map(|folder| packages.join(folder)));
+    folders.chain(wheels).chain(env::split_paths(&of_loader)).filter(|folder| folder.is_absolute()).collect()
 }
 
 fn load(path: &Path) -> Result<Library, libloading::Error> {
@@ -115,13 +118,18 @@ fn load(path: &Path) -> Result<Library, libloading::Error> {
 }
 
 /// Gives the cubin, or else NVRTC's complaints.
-fn run(library: &Library, sources: &[(&str, &str)], options: &[&str]) -> Result<Result<Vec<u8>, String>, libloading::Error> {
+fn run(
+    library: &Library,
+    sources: &[(&str, &str)],
+    options: &[&str],
+) -> Result<Result<Vec<u8>, String>, libloading::Error> {
     let in_c = |texts: Vec<&str>| -> Vec<_> {
         texts.into_iter().map(|text| CString::new(text).expect("our sources have no zero byte")).collect()
     };
     let (names, texts) = sources.iter().copied().unzip();
     let lists = [in_c(names), in_c(texts), in_c(options.to_vec())];
-    let [names, texts, options] = lists.each_ref().map(|list| list.iter().map(|text| text.as_ptr()).collect::<Vec<_>>());
+    let [names, texts, options] =
+        lists.each_ref().map(|list| list.iter().map(|text| text.as_ptr()).collect::<Vec<_>>());
     // SAFETY: the functions have the types that nvrtc.h gives them. The texts outlive the program, and each buffer has
     // the size that NVRTC asks for.
     unsafe {

@@ -12,6 +12,7 @@ struct MatrixArgument {
     address: u64,
     strides: [i64; 3],
     is_listed: u64,
+    listed_offset: i64,
 }
 
 #[derive(Default, IntoBytes, Immutable)]
@@ -33,8 +34,8 @@ struct ProductArgument {
 }
 
 impl From<Matrix> for MatrixArgument {
-    fn from(Matrix { address, row_stride, column_stride, batch_stride, is_listed, .. }: Matrix) -> Self {
-        Self { address, strides: [row_stride, column_stride, batch_stride], is_listed: is_listed.into() }
+    fn from(Matrix { address, row_stride, column_stride, batch_stride, is_listed, listed_offset, .. }: Matrix) -> Self {
+        Self { address, strides: [row_stride, column_stride, batch_stride], is_listed: is_listed.into(), listed_offset }
     }
 }
 
@@ -93,7 +94,8 @@ fn tensor_map(matrix: &Matrix, [depth, rows, batches]: [u32; 3], [tile_depth, ti
         swizzle: 3,
         fills_with_nan: false,
         sizes: sizes.map(u64::from),
-        strides: [line_stride, matrix.batch_stride, 0, 0].map(|stride| stride as u64 * u64::from(matrix.element.bytes())),
+        strides: [line_stride, matrix.batch_stride, 0, 0]
+            .map(|stride| stride as u64 * u64::from(matrix.element.bytes())),
         box_sizes: box_sizes.map(u64::from),
         steps: [1; 5],
         pixels: 0,

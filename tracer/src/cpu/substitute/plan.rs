@@ -32,7 +32,8 @@ impl Plan {
     /// None of m, n and the size of the batch is zero.
     pub(crate) fn new(product: Product, gpu: &DeviceProperties) -> Self {
         let product = product.normalized();
-        let (tiling, splits) = if product.k == 0 { (Tiling::of_reduction(&product), 1) } else { tiling::choose(&product, gpu) };
+        let (tiling, splits) =
+            if product.k == 0 { (Tiling::of_reduction(&product), 1) } else { tiling::choose(&product, gpu) };
         Self { product, tiling, splits }
     }
 

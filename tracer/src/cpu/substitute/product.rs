@@ -60,12 +60,23 @@ pub(crate) struct Matrix {
     pub(crate) batch_stride: i64,
     /// Whether `address` is that of an array with the address of each matrix.
     pub(crate) is_listed: bool,
+    /// How many elements after its address in that array each matrix starts.
+    pub(crate) listed_offset: i64,
     pub(crate) is_conjugated: bool,
 }
 
 impl Matrix {
     pub(crate) fn new(address: u64, element: Element, row_stride: i64, column_stride: i64) -> Self {
-        Self { address, element, row_stride, column_stride, batch_stride: 0, is_listed: false, is_conjugated: false }
+        Self {
+            address,
+            element,
+            row_stride,
+            column_stride,
+            batch_stride: 0,
+            is_listed: false,
+            listed_offset: 0,
+            is_conjugated: false,
+        }
     }
 
     pub(crate) fn transposed(self) -> Self {
@@ -74,7 +85,14 @@ impl Matrix {
 
     /// The same matrices, from `elements` further on.
     pub(crate) fn offset(self, elements: i64) -> Self {
-        let bytes = if self.element == Element::Bit { elements / 8 } else { elements.wrapping_mul(self.element.bytes().into()) };
+        if self.is_listed {
+            return Self { listed_offset: self.listed_offset.wrapping_add(elements), ..self };
+        }
+        let bytes = if self.element == Element::Bit {
+            elements / 8
+        } else {
+            elements.wrapping_mul(self.element.bytes().into())
+        };
         Self { address: self.address.wrapping_add_signed(bytes), ..self }
     }
 
@@ -103,7 +121,11 @@ impl Matrix {
             true => Self { address: promised, is_listed: false, ..*self },
             false => *self,
         };
-        if self.is_k_major() { aligned.transposed().run_in_column(depth, most) } else { aligned.run_in_column(rows, most) }
+        if self.is_k_major() {
+            aligned.transposed().run_in_column(depth, most)
+        } else {
+            aligned.run_in_column(rows, most)
+        }
     }
 }
 

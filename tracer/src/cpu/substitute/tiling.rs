@@ -91,9 +91,9 @@ pub(super) fn choose(product: &Product, gpu: &DeviceProperties) -> (Tiling, u32)
         shapes.iter().filter_map(|&shape| Tiling::new(family, shape, product, gpu)).collect()
     };
     // No split may be empty.
-    let choices = tilings.into_iter().flat_map(|tiling| {
-        SPLITS.map(|splits| (tiling, product.k.div_ceil(tiling.depth_of_split(product.k, splits))))
-    });
+    let choices = tilings
+        .into_iter()
+        .flat_map(|tiling| SPLITS.map(|splits| (tiling, product.k.div_ceil(tiling.depth_of_split(product.k, splits)))));
     let timed = choices.map(|(tiling, splits)| (tiling.cycles(product, splits, gpu), (tiling, splits)));
     timed.min_by(|(a, _), (b, _)| a.total_cmp(b)).expect("the smallest tiles fit every GPU").1
 }
@@ -160,7 +160,9 @@ impl Tiling {
                 cluster = if n >= 128 && product.m.div_ceil(m).is_multiple_of(2) { 2 } else { 1 };
                 most_stages = 8;
             }
-            _ if gpu.architecture < 80 || [a.chunk(product.m, product.k), b.chunk(product.n, product.k)].contains(&1) => {
+            _ if gpu.architecture < 80
+                || [a.chunk(product.m, product.k), b.chunk(product.n, product.k)].contains(&1) =>
+            {
                 // These tiles go through registers.
                 (k, most_stages) = (k / 2, 2);
             }
@@ -195,7 +197,8 @@ impl Tiling {
         } else {
             // A block reads at least two sectors of each column.
             let least_lanes = (64 / (chunk * product.a.element.bytes())).min(32);
-            let lanes = [32, 16, 8].into_iter().find(|&lanes| lanes <= least_lanes || fills_gpu(lanes * chunk)).unwrap_or(4);
+            let lanes =
+                [32, 16, 8].into_iter().find(|&lanes| lanes <= least_lanes || fills_gpu(lanes * chunk)).unwrap_or(4);
             (512, lanes * chunk, 512 / lanes * LOADS)
         };
         Self::plain(Family::Gemv, [m, 1, k], threads, 1024 / threads, threads / 32 * (m + 4) * product.sum().bytes())

@@ -54,10 +54,19 @@ impl Variant {
 fn name(product: &Product, tiling: &Tiling) -> String {
     let Product { m, n, k, a, b, d, epilogue, .. } = *product;
     let is_tf32 = a.element == Element::F32 && matches!(tiling.family, Family::Mma | Family::Wgmma);
-    let mut words = vec![format!("warpline_{:?}", tiling.family), if is_tf32 { "tf32".to_owned() } else { a.element.name() }];
+    let mut words =
+        vec![format!("warpline_{:?}", tiling.family), if is_tf32 { "tf32".to_owned() } else { a.element.name() }];
     words.extend((b.element != a.element).then(|| b.element.name()));
     words.extend((d.element != a.element).then(|| format!("to_{}", d.element.name())));
-    let letter = |matrix: Matrix, is_transposed| if matrix.is_conjugated { 'c' } else if is_transposed { 't' } else { 'n' };
+    let letter = |matrix: Matrix, is_transposed| {
+        if matrix.is_conjugated {
+            'c'
+        } else if is_transposed {
+            't'
+        } else {
+            'n'
+        }
+    };
     let (of_a, of_b) = (letter(a, a.is_k_major()), letter(b, !b.is_k_major()));
     match tiling.family {
         Family::Reduce => {}
@@ -65,7 +74,9 @@ fn name(product: &Product, tiling: &Tiling) -> String {
         _ => {
             words.push(format!("{}x{}x{}_{of_a}{of_b}", tiling.m, tiling.n, tiling.k));
             let chunk = a.chunk(m, k).min(b.chunk(n, k));
-            words.extend((chunk * a.element.bytes() < 16 && tiling.family != Family::Wgmma).then(|| format!("align{chunk}")));
+            words.extend(
+                (chunk * a.element.bytes() < 16 && tiling.family != Family::Wgmma).then(|| format!("align{chunk}")),
+            );
         }
     }
     words.extend(epilogue.bias.map(|_| "bias".to_owned()));

@@ -123,7 +123,9 @@ impl Descriptor {
 impl Kind {
     pub(super) fn find<'a>(&self, cuda: &'a mut Current, handle: u64) -> Answer<&'a mut Descriptor> {
         let found = cuda.context.blas.descriptors.get_mut(&handle).filter(|descriptor| descriptor.kind == self.name);
-        found.ok_or_else(|| Status::InvalidValue.because(format_args!("a {} was never made, or is destroyed", self.name)))
+        found.ok_or_else(|| {
+            Status::InvalidValue.because(format_args!("a {} was never made, or is destroyed", self.name))
+        })
     }
 
     fn make(&self, cuda: &mut Current, handle: u64, arguments: [u64; 4]) -> Answer {
@@ -158,7 +160,14 @@ impl Kind {
     }
 
     /// Without room, the program asks only for the size.
-    fn get(&self, cuda: &mut Current, handle: u64, number: u32, (to, room): (u64, u64), written: Pointer<u64>) -> Answer {
+    fn get(
+        &self,
+        cuda: &mut Current,
+        handle: u64,
+        number: u32,
+        (to, room): (u64, u64),
+        written: Pointer<u64>,
+    ) -> Answer {
         let (bytes, value) = (self.bytes_of(number)?, self.find(cuda, handle)?.wide(number));
         if room == 0 {
             return written.write(cuda, bytes as u64);

@@ -30,7 +30,12 @@ pub(super) fn add_calls(table: &mut Table) {
         require_that(address.is_multiple_of(256), Status::InvalidValue, "the workspace is not aligned to 256 bytes")
     });
     add_setting(table, "PointerMode_v2", |settings| &mut settings.pointer_mode, CUBLAS_POINTER_MODE_DEVICE);
-    add_setting(table, "MathMode", |settings| &mut settings.math_mode, 2 * CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION - 1);
+    add_setting(
+        table,
+        "MathMode",
+        |settings| &mut settings.math_mode,
+        2 * CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION - 1,
+    );
     add_setting(table, "AtomicsMode", |settings| &mut settings.atomics_mode, CUBLAS_ATOMICS_ALLOWED);
     add_setting(table, "SmCountTarget", |settings| &mut settings.sm_count_target, i32::MAX as u32);
 
@@ -39,11 +44,16 @@ pub(super) fn add_calls(table: &mut Table) {
         result.write(cuda, major * 10000 + minor * 100 + patch)
     };
     table.add("cublasLtGetVersion", get_version);
-    table.add("cublasGetVersion_v2", move |cuda: &mut Current, caller, _handle: u64, result| get_version(cuda, caller, result));
-    table.add("cublasGetProperty cublasLtGetProperty", |cuda: &mut Current, caller, property: u32, result: Pointer<u32>| {
-        require_that(property <= PATCH_LEVEL, Status::InvalidValue, "the property is unknown")?;
-        result.write(cuda, version(caller)[(property - MAJOR_VERSION) as usize])
+    table.add("cublasGetVersion_v2", move |cuda: &mut Current, caller, _handle: u64, result| {
+        get_version(cuda, caller, result)
     });
+    table.add(
+        "cublasGetProperty cublasLtGetProperty",
+        |cuda: &mut Current, caller, property: u32, result: Pointer<u32>| {
+            require_that(property <= PATCH_LEVEL, Status::InvalidValue, "the property is unknown")?;
+            result.write(cuda, version(caller)[(property - MAJOR_VERSION) as usize])
+        },
+    );
     table.set_needs(Needs::Nothing, "cublasLtGetVersion cublasGetVersion_v2 cublasGetProperty cublasLtGetProperty");
     table.exempt_from_sticky_errors("cublasDestroy_v2 cublasLtDestroy cublasLtGetVersion");
 }

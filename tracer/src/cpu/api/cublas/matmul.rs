@@ -8,7 +8,9 @@ use super::types::{Compute, element};
 use crate::cpu::api::arguments::{Argument, Arguments, Pointer};
 use crate::cpu::api::headers::cublas::*;
 use crate::cpu::api::table::Table;
-use crate::cpu::context::{Answer, Current, Descriptor, Failure, Memset, Operation, Rows, Status, StreamHandle, require_that};
+use crate::cpu::context::{
+    Answer, Current, Descriptor, Failure, Memset, Operation, Rows, Status, StreamHandle, require_that,
+};
 use crate::cpu::substitute::{Activation, Element, Epilogue, Matrix, Product, Scalar, Scales};
 
 type Algorithm = cublasLtMatmulHeuristicResult_t;
@@ -16,7 +18,9 @@ type Algorithm = cublasLtMatmulHeuristicResult_t;
 pub(super) fn add_calls(table: &mut Table) {
     table.add("cublasLtMatmul", matmul);
     table.add("cublasLtMatmulAlgoGetHeuristic", suggest);
-    table.add("cublasLtMatmulAlgoCheck", |cuda: &mut Current, _handle: u64, of, _algorithm: u64, result| check(cuda, of, result));
+    table.add("cublasLtMatmulAlgoCheck", |cuda: &mut Current, _handle: u64, of, _algorithm: u64, result| {
+        check(cuda, of, result)
+    });
 }
 
 /// The descriptors of an operation and of A, B, C and D.
@@ -42,8 +46,14 @@ struct Matmul {
 impl Argument for Matmul {
     fn take(arguments: &mut Arguments<'_>) -> Self {
         // The algorithm and the workspace have no effect.
-        let [operation, alpha, a, of_a, b, of_b, beta, c, of_c, d, of_d, _, _, _] = std::array::from_fn(|_| arguments.take());
-        Self { description: Description { operation, layouts: [of_a, of_b, of_c, of_d] }, addresses: [a, b, c, d], alpha, beta }
+        let [operation, alpha, a, of_a, b, of_b, beta, c, of_c, d, of_d, _, _, _] =
+            std::array::from_fn(|_| arguments.take());
+        Self {
+            description: Description { operation, layouts: [of_a, of_b, of_c, of_d] },
+            addresses: [a, b, c, d],
+            alpha,
+            beta,
+        }
     }
 }
 
@@ -93,12 +103,15 @@ fn check(cuda: &mut Current, description: Description, result: Pointer<Algorithm
 fn read_layout(cuda: &mut Current, handle: u64, address: u64, operation: u32) -> Answer<(Matrix, [u32; 3])> {
     let layout = LAYOUT.find(cuda, handle)?;
     let signed = |attribute| layout.wide(attribute) as i64;
-    let [rows, columns] = [CUBLASLT_MATRIX_LAYOUT_ROWS, CUBLASLT_MATRIX_LAYOUT_COLS].map(|size| Integer(signed(size)).size());
+    let [rows, columns] =
+        [CUBLASLT_MATRIX_LAYOUT_ROWS, CUBLASLT_MATRIX_LAYOUT_COLS].map(|size| Integer(signed(size)).size());
     let (rows, columns, step) = (rows?, columns?, signed(CUBLASLT_MATRIX_LAYOUT_LD));
     let batches = Integer((layout.narrow(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT) as i32).into()).size()?;
     let by_columns = Matrix::new(address, element(layout.narrow(CUBLASLT_MATRIX_LAYOUT_TYPE))?, 1, step);
     let (mut matrix, line) = match layout.narrow(CUBLASLT_MATRIX_LAYOUT_ORDER) {
-        _ if signed(CUBLASLT_MATRIX_LAYOUT_PLANE_OFFSET) != 0 => return Err(Failure::unsupported("gives cuBLASLt a planar matrix")),
+        _ if signed(CUBLASLT_MATRIX_LAYOUT_PLANE_OFFSET) != 0 => {
+            return Err(Failure::unsupported("gives cuBLASLt a planar matrix"));
+        }
         CUBLASLT_ORDER_COL => (by_columns, rows),
         CUBLASLT_ORDER_ROW => (by_columns.transposed(), columns),
         order => return Err(Failure::unsupported(format_args!("gives cuBLASLt a matrix in the tiled order {order}"))),
@@ -109,7 +122,10 @@ fn read_layout(cuda: &mut Current, handle: u64, address: u64, operation: u32) ->
     if batches > 1 && !matrix.is_listed {
         matrix.batch_stride = signed(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET);
     }
-    Ok((apply(operation, matrix)?, if operation == CUBLAS_OP_N { [rows, columns, batches] } else { [columns, rows, batches] }))
+    Ok((
+        apply(operation, matrix)?,
+        if operation == CUBLAS_OP_N { [rows, columns, batches] } else { [columns, rows, batches] },
+    ))
 }
 
 impl Description {
@@ -119,15 +135,24 @@ impl Description {
         let mut read = |i: usize, transpose: Option<u32>| {
             // C is as D unless the program says otherwise.
             let layout = if i == 2 && self.layouts[i] == 0 { self.layouts[3] } else { self.layouts[i] };
-            read_layout(cuda, layout, addresses[i], transpose.map_or(CUBLAS_OP_N, |attribute| operation.narrow(attribute)))
+            read_layout(
+                cuda,
+                layout,
+                addresses[i],
+                transpose.map_or(CUBLAS_OP_N, |attribute| operation.narrow(attribute)),
+            )
         };
         let (a, of_a) = read(0, Some(CUBLASLT_MATMUL_DESC_TRANSA))?;
         let (b, of_b) = read(1, Some(CUBLASLT_MATMUL_DESC_TRANSB))?;
         let (c, of_c) = read(2, Some(CUBLASLT_MATMUL_DESC_TRANSC))?;
         let (d, [m, n, batches]) = read(3, None)?;
         let k = of_a[1];
-        let fits = |[rows, columns, count]: [u32; 3], shape| [rows, columns] == shape && (count == batches || count == 1);
-        let reason = format_args!("the rows, columns and batches do not agree: {of_a:?} * {of_b:?} + {of_c:?} = {:?}", [m, n, batches]);
+        let fits =
+            |[rows, columns, count]: [u32; 3], shape| [rows, columns] == shape && (count == batches || count == 1);
+        let reason = format_args!(
+            "the rows, columns and batches do not agree: {of_a:?} * {of_b:?} + {of_c:?} = {:?}",
+            [m, n, batches]
+        );
         require_that(fits(of_a, [m, k]) && fits(of_b, [k, n]) && fits(of_c, [m, n]), Status::InvalidValue, reason)?;
         let is_whole = operation.narrow(CUBLASLT_MATMUL_DESC_FILL_MODE) == CUBLAS_FILL_MODE_FULL;
         require_that(is_whole && !c.is_conjugated, Status::NotSupported, "C is triangular or conjugated")?;
@@ -137,7 +162,8 @@ impl Description {
         let addend = Some((Scalar::Value([0; 16]), c));
         let scales = if a.element.is_fp8() { Some(read_scales(&operation, d.element)?) } else { None };
         let epilogue = Epilogue { addend, scales, ..Epilogue::default() };
-        let mut product = Product { m, n, k, batches, a, b: b.transposed(), d, scale, allows_tf32: compute.allows_tf32(0), epilogue };
+        let mut product =
+            Product { m, n, k, batches, a, b: b.transposed(), d, scale, allows_tf32: compute.allows_tf32(0), epilogue };
         compute.check(&product, cuda.context.device.properties.architecture)?;
         let gradient = add_epilogue(&mut product, &operation, c.element)?;
         Ok((product, gradient))
@@ -181,10 +207,16 @@ fn add_epilogue(product: &mut Product, operation: &Descriptor, addend: Element) 
         Element::F32 if a.element.is_fp8() => Element::BF16,
         _ => addend,
     };
-    let type_of = |attribute| Some(operation.narrow(attribute)).filter(|&set| set != UNSET_TYPE).map_or(Ok(usual), element);
-    let (of_bias, of_auxiliary) = (type_of(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE)?, type_of(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_DATA_TYPE)?);
+    let type_of =
+        |attribute| Some(operation.narrow(attribute)).filter(|&set| set != UNSET_TYPE).map_or(Ok(usual), element);
+    let (of_bias, of_auxiliary) =
+        (type_of(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE)?, type_of(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_DATA_TYPE)?);
     let is_real = |element| matches!(element, Element::F16 | Element::BF16 | Element::F32 | Element::F64);
-    require_that([scale, of_bias, of_auxiliary].into_iter().all(is_real), Status::NotSupported, "these types have no epilogue")?;
+    require_that(
+        [scale, of_bias, of_auxiliary].into_iter().all(is_real),
+        Status::NotSupported,
+        "these types have no epilogue",
+    )?;
     let matrix = |element, [address, batch_stride]: [u32; 2], column_stride| Matrix {
         batch_stride: operation.wide(batch_stride) as i64,
         ..Matrix::new(operation.wide(address), element, 1, column_stride)

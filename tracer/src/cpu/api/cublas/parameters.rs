@@ -111,13 +111,18 @@ pub(super) fn scalar(cuda: &mut Current, address: u64, element: Element, pointer
         return Ok(Scalar::At(address));
     }
     let is_on_device = cuda.context.kind_of(address) == Some(crate::cpu::context::MemoryKind::Device);
-    require_that(!is_on_device, Status::InvalidValue, "alpha or beta is on the device, but the pointer mode says host")?;
+    require_that(
+        !is_on_device,
+        Status::InvalidValue,
+        "alpha or beta is on the device, but the pointer mode says host",
+    )?;
     let mut bytes = [0; 16];
     cuda.host.read(address, &mut bytes[..element.bytes() as usize]).map(|()| Scalar::Value(bytes))
 }
 
 /// Refuses a product that would use a null or misaligned address.
 pub(super) fn check_addresses(product: &Product) -> Answer {
-    let is_usable = |matrix: Matrix| matrix.address != 0 && matrix.address.is_multiple_of(matrix.element.bytes().into());
+    let is_usable =
+        |matrix: Matrix| matrix.address != 0 && matrix.address.is_multiple_of(matrix.element.bytes().into());
     require_that(product.used_matrices().all(is_usable), Status::InvalidValue, "a matrix is null or misaligned")
 }

@@ -78,12 +78,21 @@ struct Operands<const BATCH: u8, const IS_EX: bool> {
 
 impl<const BATCH: u8, const IS_EX: bool> Argument for Operands<BATCH, IS_EX> {
     fn take(from: &mut Arguments<'_>) -> Self {
-        Self { alpha: from.take(), a: from.take(), b: from.take(), beta: from.take(), c: from.take(), batches: from.take() }
+        Self {
+            alpha: from.take(),
+            a: from.take(),
+            b: from.take(),
+            beta: from.take(),
+            c: from.take(),
+            batches: from.take(),
+        }
     }
 }
 
 fn add_gemm<const BATCH: u8, const IS_EX: bool>(table: &mut Table, names: &str, types: Types) {
-    table.add(names, move |cuda: &mut Current, handle, shape, operands| gemm::<BATCH, IS_EX>(cuda, handle, shape, operands, types));
+    table.add(names, move |cuda: &mut Current, handle, shape, operands| {
+        gemm::<BATCH, IS_EX>(cuda, handle, shape, operands, types)
+    });
 }
 
 /// The last parameter, which chooses among NVIDIA's algorithms, has no effect.
@@ -110,7 +119,8 @@ fn gemm<const BATCH: u8, const IS_EX: bool>(
 fn add_gemv<const BATCH: u8>(table: &mut Table, name: &str, (input, output, compute_type): Types) {
     table.add(name, move |cuda: &mut Current, handle, shape: Shape<1, 2>, operands: Operands<BATCH, false>| {
         let Shape { operations: [operation], sizes: [rows, columns] } = shape;
-        let [m, k] = if operation == CUBLAS_OP_N { [rows.size()?, columns.size()?] } else { [columns.size()?, rows.size()?] };
+        let [m, k] =
+            if operation == CUBLAS_OP_N { [rows.size()?, columns.size()?] } else { [columns.size()?, rows.size()?] };
         let a = operands.a.matrix(input, operation, [m, k])?;
         let (x, y) = (operands.b.row(input, k)?, operands.c.row(output, m)?);
         require_that(x.column_stride != 0 && y.column_stride != 0, Status::InvalidValue, "an increment is 0")?;
@@ -128,7 +138,8 @@ impl<const BATCH: u8, const IS_EX: bool> Operands<BATCH, IS_EX> {
         [a, b, c]: [Matrix; 3],
         compute_type: u32,
     ) -> Answer {
-        let (settings, compute, batches) = (*settings(cuda, handle)?, Compute::new(compute_type)?, self.batches.0.size()?);
+        let (settings, compute, batches) =
+            (*settings(cuda, handle)?, Compute::new(compute_type)?, self.batches.0.size()?);
         if [m, n, batches].contains(&0) {
             return Ok(());
         }

@@ -38,7 +38,9 @@ impl Compute {
             CUBLAS_COMPUTE_16F | CUBLAS_COMPUTE_16F_PEDANTIC | CUDA_R_16F => (F16, None),
             CUBLAS_COMPUTE_32F | CUDA_R_32F | CUDA_C_32F => (F32, None),
             CUBLAS_COMPUTE_32F_PEDANTIC | CUBLAS_COMPUTE_32F_EMULATED_16BFX9 => (F32, Some(false)),
-            CUBLAS_COMPUTE_32F_FAST_16F | CUBLAS_COMPUTE_32F_FAST_16BF | CUBLAS_COMPUTE_32F_FAST_TF32 => (F32, Some(true)),
+            CUBLAS_COMPUTE_32F_FAST_16F | CUBLAS_COMPUTE_32F_FAST_16BF | CUBLAS_COMPUTE_32F_FAST_TF32 => {
+                (F32, Some(true))
+            }
             CUBLAS_COMPUTE_64F | CUBLAS_COMPUTE_64F_PEDANTIC | CUBLAS_COMPUTE_64F_EMULATED_FIXEDPOINT => (F64, None),
             CUDA_R_64F | CUDA_C_64F => (F64, None),
             CUBLAS_COMPUTE_32I | CUBLAS_COMPUTE_32I_PEDANTIC | CUDA_R_32I => (I32, None),
@@ -80,6 +82,10 @@ impl Compute {
         };
         let types = format_args!("A of {a:?}, B of {b:?}, C of {c:?}, D of {d:?} and alpha of {scale:?}");
         let precision = self.precision;
-        require_that(is_known, Status::NotSupported, format_args!("sm_{architecture} has no product in {precision:?} with {types}"))
+        require_that(
+            is_known,
+            Status::NotSupported,
+            format_args!("sm_{architecture} has no product in {precision:?} with {types}"),
+        )
     }
 }

@@ -101,7 +101,15 @@ fn memcpy_from_array(
     memcpy(cuda, to, in_array(cuda, from, x, y)?.address, bytes, kind, order)
 }
 
-pub(in crate::cpu::api) fn memcpy_2d(cuda: &mut Current, to: Rows, from: Rows, width: u64, height: u64, kind: u32, order: Order) -> Answer {
+pub(in crate::cpu::api) fn memcpy_2d(
+    cuda: &mut Current,
+    to: Rows,
+    from: Rows,
+    width: u64,
+    height: u64,
+    kind: u32,
+    order: Order,
+) -> Answer {
     copy(cuda, Memcpy { to, from, extent: [width, height, 1] }, kind, order)
 }
 

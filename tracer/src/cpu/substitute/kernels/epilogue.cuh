@@ -38,7 +38,7 @@ struct Epilogue {
     u32* mask_word(int column, int& shift) const {
         const i64 index = product.auxiliary.index(batch, row, column);
         shift = index % 32;
-        return in_global_memory<u32>(product.auxiliary.address) + index / 32;
+        return reinterpret_cast<u32*>(product.auxiliary.address) + index / 32;
     }
 
     void activate(Real (&values)[WIDTH], int column) const {
@@ -91,7 +91,7 @@ struct Epilogue {
     // The bits of positive floats are in the order of their values.
     ~Epilogue() {
         if (HAS_SCALES && product.largest.address)
-            atomicMax(in_global_memory<u32>(product.largest.address), __float_as_uint(largest));
+            atomicMax(reinterpret_cast<u32*>(product.largest.address), __float_as_uint(largest));
     }
 };
 

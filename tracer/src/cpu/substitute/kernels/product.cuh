@@ -5,37 +5,36 @@
 #include "types.cuh"
 #include "variant.cuh"
 
-template <class T>
-T* in_global_memory(u64 address) {
-    return static_cast<T*>(__cvta_global_to_generic(address));
-}
-
 // A batch of matrices. The strides count elements.
 template <class T>
 struct Matrix {
-    u64 address;
+    T* address;
     i64 row_stride, column_stride, batch_stride;
-    // Whether `address` is that of an array with the address of each matrix.
-    u64 is_listed;
+    // Whether `address` is that of an array with the address of each matrix, and what to add to those.
+    i64 is_listed, listed_offset;
 
     i64 index(int batch, int row, int column) const {
         return batch * batch_stride + row * row_stride + column * column_stride;
     }
     T* at(int batch, int row, int column) const {
-        const u64 start = HAS_LISTS && is_listed ? in_global_memory<u64>(address)[batch] : address;
-        return in_global_memory<T>(start) + index(batch, row, column);
+        T* start = address;
+        if (HAS_LISTS && is_listed) {
+            start = reinterpret_cast<T**>(address)[batch] + listed_offset;
+            __builtin_assume(__isGlobal(start));
+        }
+        return start + index(batch, row, column);
     }
 };
 
 // Alpha or beta, which is in device memory if it has an address.
 struct Scalar {
-    u64 address;
+    const Scale* address;
     union {
         Scale value;
         u64 room[2];
     };
 
-    Real get() const { return Real(address ? *in_global_memory<Scale>(address) : value); }
+    Real get() const { return Real(address ? *address : value); }
 };
 
 // D = activation(alpha * A * transpose(B) + beta * C + bias). A is m by k, B is n by k, and the others are m by n.
