@@ -56,7 +56,7 @@ impl Api {
                 Err(Failure::Fatal(error)) => return Err(with_waiting_call(error, &process.connection)),
                 Err(Failure::Disconnected) => return Ok(false),
             };
-            let is_of_cublas = matches!(&message, Message::Call(call) if call.is_of_cublas());
+            let is_of_cublas = matches!(&message, Message::Call(call, _) if call.is_of_cublas());
             let code = if is_of_cublas { cublas::status_for_cublas(status).0 } else { status as u32 };
             let is_connected = process.connection.answer(code).is_ok();
             if !is_connected || !process.connection.has_backlog() {
