@@ -12,7 +12,7 @@ use crate::io::number::{counted, grouped, percent, ratio};
 use crate::io::text::{printable, short_name, shorten};
 
 const ROWS: usize = 20;
-const RANGE_WIDTH: usize = 48;
+const RANGE_WIDTH: usize = 52;
 const KERNEL_WIDTH: usize = 32;
 
 /// Writes nothing for a run without ranges.
@@ -61,6 +61,12 @@ fn choose(ranges: &Ranges, costliest: usize) -> BTreeSet<usize> {
     chosen
 }
 
+/// A framework's namespaces alone would fill the column.
+fn without_namespaces(name: &str) -> &str {
+    let before_arguments = name.split('<').next().unwrap_or(name);
+    &name[before_arguments.rfind("::").map_or(0, |at| at + "::".len())..]
+}
+
 struct Tree<'a> {
     ranges: &'a Ranges,
     chosen: BTreeSet<usize>,
@@ -94,7 +100,18 @@ impl Tree<'_> {
         if self.ranges.nodes[ROOT].substitute_cycles > 0 {
             row.push(percent(ratio(node.substitute_cycles, node.cycles)));
         }
-        row.push(shorten(&short_name(&node.costliest.name), KERNEL_WIDTH).into_owned());
+        row.push(shorten(without_namespaces(&short_name(&node.costliest.name)), KERNEL_WIDTH).into_owned());
         self.table.row(row);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_namespaces_before_a_name_are_dropped() {
+        assert_eq!(without_namespaces("at::(anonymous namespace)::norm<c10::Half>"), "norm<c10::Half>");
+        assert_eq!(without_namespaces("scan"), "scan");
     }
 }

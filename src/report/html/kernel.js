@@ -6,6 +6,7 @@ const UNITS = {
   issue: "Instruction issue",
   fp32: "FP32",
   fp64: "FP64",
+  tensor: "Tensor",
   l1: "L1 and shared memory",
   l2: "L2",
   dram: "DRAM",

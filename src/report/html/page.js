@@ -18,14 +18,15 @@ const rangeColumn = {
   ...textColumn("Range", (kernel) => kernel.ranges.join("/"), "range"),
   cell: (kernel) => element("span", { title: kernel.ranges.join("/") }, kernel.ranges.at(-1)),
 };
+const shownName = ({ short_name }) => (hasRanges ? withoutNamespaces(short_name) : short_name);
 const kernelTable = new Table(
   [
     numberColumn("#", (kernel) => kernel.id, String),
     {
-      ...textColumn("Kernel", (kernel) => kernel.short_name, "name"),
+      ...textColumn("Kernel", shownName, "name"),
       cell: (kernel) => [
         kernel.substitute && element("span", { class: "tag", title: setting.substitute_meaning }, "substitute"),
-        element("span", { title: kernel.full_name }, kernel.short_name),
+        element("span", { title: kernel.full_name }, shownName(kernel)),
       ],
     },
     ...(hasRanges ? [rangeColumn] : []),

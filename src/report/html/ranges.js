@@ -1,10 +1,13 @@
 // The tree of NVTX ranges. Choosing one narrows the table of kernels to those within it.
 
-/** The ranges that start open: those around the one whose own kernels cost most. */
+/** A framework's namespaces alone would fill a column that shares its table with ranges. */
+const withoutNamespaces = (name) => name.replace(/^[^<]*::/, "");
+
+/** The ranges that start open: the one whose own kernels cost most, and those around it. */
 function openAtFirst(ranges) {
   const costliest = ranges.reduce((best, range) => (range.own_cycles > best.own_cycles ? range : best));
   const open = new Set();
-  for (let range = costliest.parent; range; range = range.parent) open.add(range);
+  for (let range = costliest; range; range = range.parent) open.add(range);
   return open;
 }
 
@@ -66,7 +69,7 @@ function rangeCard(records, kernelOf, choose) {
     figure("Share", (range) => percent(range.share)),
     { title: "", cell: (range) => track([{ share: range.share ?? 0 }]) },
     hasSubstitutes && figure("Substitute", (range) => percent(range.substitute_share)),
-    { title: "Costliest kernel", cell: (range) => kernelOf(range).short_name, class: "name" },
+    { title: "Costliest kernel", cell: (range) => withoutNamespaces(kernelOf(range).short_name), class: "name" },
   ];
   const table = new Table(columns.filter(Boolean), visible(outermost), (range) => {
     table.mark(table.chosen === range ? undefined : range);
