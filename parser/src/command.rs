@@ -28,6 +28,7 @@ pub enum CopyKind {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's line describes its fields")]
+#[allow(clippy::large_enum_variant, reason = "commands are handed on one at a time")]
 pub enum Command {
     /// A kernel launch. A child launched by the device comes after its parent.
     Launch(Kernel),
