@@ -9,14 +9,12 @@ const MAX_RANGE_BYTES: u64 = 1 << 17;
 pub(super) const MESSAGE_BYTES: usize = size_of::<u64>() + size_of::<Call>();
 
 /// What a process tells us. It then waits, and serves our [`Request`]s, until we let it return.
+#[allow(clippy::large_enum_variant, reason = "nearly all messages are calls")]
 pub(super) enum Message {
     /// A call, and the list of the NVTX ranges that it is in.
     Call(Call, Vec<u8>),
     /// The process has this many new [`Registration`]s at this address.
-    Registrations {
-        address: u64,
-        count: u64,
-    },
+    Registrations { address: u64, count: u64 },
     /// The program is about to exit, or to unload a library.
     Unregistration,
     /// The process has called `exit`, or returned from `main`, with this status.
