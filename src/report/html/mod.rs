@@ -15,7 +15,7 @@ use warpline_sim_core::{Counter, Stall};
 use self::paths::{FileNames, without_folders};
 use super::record::{Detail, KernelRecord};
 use super::source::Sources;
-use super::{Analysis, Report, Run, render_page};
+use super::{Analysis, Report, Run, SUBSTITUTE_MEANING, render_page};
 use crate::io::Spool;
 use crate::io::number::{grouped, scaled};
 use crate::io::text::{demangle, escape_for_strings, short_name};
@@ -23,11 +23,12 @@ use crate::io::text::{demangle, escape_for_strings, short_name};
 /// Once the page is this large, only a launch that is its function's longest so far keeps its SASS and its activity.
 const PAGE_BYTES: u64 = 48 << 20;
 
-const SCRIPTS: [&str; 5] = [
+const SCRIPTS: [&str; 6] = [
     include_str!("elements.js"),
     include_str!("charts.js"),
     include_str!("code.js"),
     include_str!("kernel.js"),
+    include_str!("ranges.js"),
     include_str!("page.js"),
 ];
 
@@ -87,6 +88,8 @@ impl Html {
             "stalls": stalls,
             "counters": counters,
             "sources": self.lines,
+            "ranges": run.ranges.records(&run.machine),
+            "substitute_meaning": SUBSTITUTE_MEANING,
         })
     }
 }
@@ -120,6 +123,7 @@ impl Report for Html {
                 gpu => run.gpu.name(),
                 setting => run.setting(),
                 caveats => shown(&caveats),
+                substitutes => run.totals.substitute_note(),
                 warnings => shown(&run.totals.warnings),
                 style => minijinja::Value::from_safe_string(include_str!("report.css").to_owned()),
                 facts => [
