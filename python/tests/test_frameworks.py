@@ -39,8 +39,9 @@ def test_compiled_kernels_run_without_a_doubt(trace):
 @pytest.mark.parametrize("gpu", ["a100", "h100"])
 def test_triton_kernels_match_the_host(trace, gpu):
     kernels = replay_passing(trace(PROGRAMS / "triton_kernels.py", options=["--gpu", gpu]))
-    assert [kernel["name"] for kernel in kernels] == ["softmax", "gemm", "gemm_by_descriptors", "attention"]
-    assert [kernel["caveats"] for kernel in kernels] == [""] * 4
+    trials, others = ([kernel["name"] for kernel in kernels if kernel["ranges"] == path] for path in ["do_bench", ""])
+    assert (trials, others) == (["gemm"] * 4, ["softmax", "gemm", "gemm_by_descriptors", "attention"])
+    assert not any(kernel["caveats"] for kernel in kernels)
 
 
 def test_cupy_and_numba_match_the_host(trace):

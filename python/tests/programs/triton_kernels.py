@@ -18,6 +18,7 @@ def softmax(rows, length, PADDED: tl.constexpr):
     tl.store(row, powers / tl.sum(powers, 0), mask=columns < length)
 
 
+@triton.autotune([triton.Config({"TILE": tile}) for tile in [128, 64]], key=[])
 @triton.jit
 def gemm(a, b, c, size, TILE: tl.constexpr):
     rows = tl.program_id(0) * TILE + tl.arange(0, TILE)[:, None]
@@ -63,7 +64,10 @@ expect_near("softmax", found, rows.softmax(1), 1e-5)
 
 a, b = torch.randn(2, SIZE, SIZE).half()
 grid, product = (SIZE // TILE, SIZE // TILE), a.float() @ b.float()
-gemm[grid](a.cuda(), b.cuda(), found := torch.empty(SIZE, SIZE, device="cuda"), SIZE, TILE)
+found = torch.empty(SIZE, SIZE, device="cuda")
+gemm[lambda tuned: (SIZE // tuned["TILE"],) * 2](a.cuda(), b.cuda(), found, SIZE)
+# Sixteen blocks share the work better than four.
+assert gemm.best_config.kwargs == {"TILE": 64}
 expect_near("gemm", found, product, 1e-5)
 
 triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device="cuda"))

@@ -3,13 +3,12 @@
 //! One of them is an auditor for the dynamic loader. It sees each request for a library, and each file before its code
 //! runs. So neither a search path nor the static runtime can keep a process from using the others.
 
+mod python;
+
 use std::ffi::{OsStr, OsString};
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::{env, fs};
-
-use warpline_parser::files::{self, StagedFile};
 
 use crate::error::{Context, Result};
 
@@ -44,25 +43,12 @@ pub(crate) fn install(folder: &Path, program: &mut Command) -> Result<()> {
     LIBRARIES.iter().try_for_each(|(name, bytes)| fs::write(folder.join(name), bytes)).context(&attempt)?;
     program.env("WARPLINE_CPU_FOLDER", folder);
     program.env("NVTX_INJECTION64_PATH", folder.join(LIBRARIES[1].0));
-    program.env("TRITON_LIBCUDA_PATH", lasting_driver_folder().unwrap_or_else(|| folder.to_owned()));
+    python::install(folder, program).context(&attempt)?;
     let auditor = env::join_paths([folder.join(LIBRARIES[0].0)]).context(&attempt)?;
     let (auditors, tunables) = (inherited(program, "LD_AUDIT"), inherited(program, "GLIBC_TUNABLES"));
     program.env("LD_AUDIT", list([auditors, Some(auditor)]));
     program.env("GLIBC_TUNABLES", list([Some(THREAD_LOCAL_RESERVE.into()), tunables]));
     Ok(())
-}
-
-/// Triton links its launcher with the driver, and builds it again whenever the driver's folder has changed. So it gets a
-/// copy in our cache, which is never loaded.
-fn lasting_driver_folder() -> Option<PathBuf> {
-    let (name, bytes) = LIBRARIES.iter().find(|(name, _)| name.starts_with("libcuda.so"))?;
-    let folder = files::cache_folder()?.join("driver");
-    if !folder.join(name).exists() {
-        fs::create_dir_all(&folder).ok()?;
-        let mut copy = StagedFile::beside(&folder.join(name)).ok()?;
-        copy.write_all(bytes).and_then(|()| copy.publish()).ok()?;
-    }
-    Some(folder)
 }
 
 /// The value that the program would otherwise see.
