@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-environment=${1:-$PWD/target/python}
+environment=$PWD/target/python
 [[ -d $environment ]] || python3 -m venv "$environment"
 install() { "$environment/bin/python" -m pip install --quiet --disable-pip-version-check "$@"; }
 install torch==2.16.0 cupy-cuda13x==14.2.0 numba-cuda==0.30.4 'nvidia-nvvm==13.2.*' pandas pytest ruff mypy

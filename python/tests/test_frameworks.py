@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -48,10 +49,12 @@ def test_cupy_and_numba_match_the_host(trace):
     assert has(replay_passing(trace(PROGRAMS / "arrays.py")), "reverse_rows")
 
 
-@pytest.mark.parametrize("call, library", [("fft.fft", "cuFFT"), ("linalg.qr", "cuSOLVER")])
+@pytest.mark.parametrize(
+    "call, library", [("fft.fft(x)", "cuFFT"), ("linalg.qr(x)", "cuSOLVER"), ("profiler.profile().start()", "CUPTI")]
+)
 def test_a_closed_library_is_named(trace, call, library):
-    run = trace("-c", f"import torch; torch.{call}(torch.ones(8, 8).cuda())")
-    assert run.returncode == 1 and f" of {library}, a closed library" in run.stderr, run.stderr
+    run = trace("-c", f"import torch; x = torch.ones(8, 8).cuda(); torch.{call}")
+    assert run.returncode == 1 and re.search(rf"calls cu\w+ of .*{library}, a closed library", run.stderr), run.stderr
 
 
 def test_the_layers_of_an_unedited_script_are_ranges(trace):

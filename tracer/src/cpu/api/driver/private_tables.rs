@@ -9,11 +9,13 @@ use crate::error::Error;
 const TABLE_OF_THE_RUNTIME: u128 = 0x6bd5fb6c_5bf4_e74a_8987_d93912fd9df9;
 
 /// The libraries that cannot start without the tables, each after the start of its files' names.
-const CLOSED_LIBRARIES: [(&str, &str); 12] = [
+const CLOSED_LIBRARIES: [(&str, &str); 15] = [
     ("libcublas", "cuBLAS"),
     ("libcudnn", "cuDNN"),
     ("libcudss", "cuDSS"),
     ("libcufft", "cuFFT"),
+    ("libcufile", "cuFile"),
+    ("libcupti", "the profiler CUPTI"),
     ("libcurand", "cuRAND"),
     ("libcusolver", "cuSOLVER"),
     ("libcusparse", "cuSPARSE"),
@@ -22,6 +24,7 @@ const CLOSED_LIBRARIES: [(&str, &str); 12] = [
     ("libnpp", "NPP"),
     ("libnvinfer", "TensorRT"),
     ("libnvjpeg", "nvJPEG"),
+    ("libnvshmem", "NVSHMEM"),
 ];
 /// These compile just as well without them.
 const COMPILERS: [&str; 3] = ["libnvrtc", "libnvJitLink", "libnvvm"];
@@ -54,7 +57,7 @@ fn refusal(table: u128, callers: &[Caller]) -> Failure {
         return Failure::Declined(Status::NotSupported);
     }
     if let Some(call) = callers.iter().rev().find_map(describe_closed_call) {
-        let remedy = "Trace the program with --device gpu, or do that step on the host";
+        let remedy = "Leave that step out, do it on the host, or trace the program with --device gpu";
         return Error::new(format!("the program calls {call}, a closed library that needs a real GPU. {remedy}"))
             .into();
     }

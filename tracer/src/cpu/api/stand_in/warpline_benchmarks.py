@@ -59,7 +59,12 @@ class _Finder:
         if spec is not None:
             loader: Any = spec.loader
             execute = loader.exec_module
-            loader.exec_module = lambda module: (execute(module), _replace(module))
+
+            def execute_and_replace(module: ModuleType) -> None:
+                execute(module)
+                _replace(module)
+
+            loader.exec_module = execute_and_replace
         return spec
 
 
