@@ -177,6 +177,8 @@ pub struct Launch {
     pub is_substitute: bool,
     /// The NVTX ranges that were open, outermost first. A child has those of its parent.
     pub ranges: Vec<NvtxRange>,
+    /// If the capture kept only a sample of its blocks: how many warp instructions all of them executed.
+    pub sampled_from: Option<u64>,
     pub(crate) caveats: Vec<Caveat>,
 }
 

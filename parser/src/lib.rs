@@ -78,7 +78,7 @@ mod wtrace;
 #[cfg(feature = "formats")]
 pub use {
     common::run_info::RunInfo,
-    footprint::{Footprint, LaunchScan},
+    footprint::{Footprint, LaunchScan, estimate_touched},
     text::AccelSimWriter,
     trace::Trace,
     warnings::Warnings,

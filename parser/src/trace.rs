@@ -22,6 +22,7 @@ pub struct Trace {
     look_back: Option<LookBack>,
     warnings: Warnings,
     attacher: Option<Attacher>,
+    expects_samples: bool,
     failed: bool,
 }
 
@@ -48,6 +49,7 @@ impl Trace {
             look_back: None,
             warnings: Warnings::default(),
             attacher: None,
+            expects_samples: false,
             failed: false,
         };
         trace.warn_about_the_run();
@@ -120,6 +122,11 @@ impl Trace {
         self.look_back = Some(LookBack::new(l2_bytes, Box::new(resident_blocks)));
     }
 
+    /// Leaves out the caveat of launches that have only a sample of their blocks, for a reader that estimates the rest.
+    pub fn expect_samples(&mut self) {
+        self.expects_samples = true;
+    }
+
     /// Completes each kernel from the program that was traced: control bits, all operands, text and source lines.
     /// A kernel that the program lacks gets a caveat. A different build, or one with no kernel at all, is an error.
     pub fn attach(&mut self, program: Binary) {
@@ -144,7 +151,7 @@ impl Trace {
         match &mut command {
             Some(Command::Launch(kernel)) => {
                 self.attacher.as_mut().map(|attacher| attacher.attach(kernel)).transpose()?;
-                note_missing_blocks(kernel);
+                note_missing_blocks(kernel, self.expects_samples);
                 self.warnings.check_caveats(&kernel.launch);
             }
             Some(_) => {}
@@ -161,9 +168,14 @@ impl Trace {
     }
 }
 
-fn note_missing_blocks(Kernel { launch, blocks, .. }: &mut Kernel) {
+fn note_missing_blocks(Kernel { launch, blocks, .. }: &mut Kernel, expects_samples: bool) {
+    const SAMPLED: &str = "sampled";
     let (recorded, launched) = (blocks.count(), launch.grid.volume());
-    if recorded < launched {
+    if launch.sampled_from.is_some() && expects_samples {
+        launch.caveats.retain(|caveat| caveat.kind != SAMPLED);
+    } else if launch.sampled_from.is_some() {
+        launch.add_caveat(SAMPLED, "`trace --sample` kept only some of its blocks; use `replay --sample`");
+    } else if recorded < launched {
         launch.add_caveat("blocks", format!("the trace holds only {recorded} of its {launched} blocks"));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Addresses, Code, Detail, Instruction, Mask, Result};
+use crate::{Addresses, Code, Detail, Instruction, Mask, Result, Touched};
 
 /// The recorded blocks of one launch. Any of them opens without reading the rest, from any thread.
 pub trait Blocks: Send + Sync {
@@ -14,6 +14,16 @@ pub trait Blocks: Send + Sync {
 
     /// Opens the `n`-th recorded block, in ascending order of linear index. `n` is below [`Blocks::count`].
     fn open(&self, n: u64) -> Result<Block>;
+
+    /// The linear index of the `n`-th recorded block.
+    fn index(&self, n: u64) -> Result<u64> {
+        Ok(self.open(n)?.index)
+    }
+
+    /// What blocks that are left out just before the `n`-th would leave in L2, oldest first.
+    fn skipped_before(&self, _n: u64) -> &[Touched] {
+        &[]
+    }
 }
 
 /// An open block.
@@ -113,6 +123,11 @@ impl Batch {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.runs.is_empty()
+    }
+
+    /// How many instructions it holds.
+    pub fn warp_instructions(&self) -> u64 {
+        self.runs.iter().map(|run| u64::from(run.length)).sum()
     }
 
     /// Appends a run. Its instructions' addresses go to [`Batch::push_addresses`].

@@ -58,7 +58,7 @@ impl Job {
             if !cold {
                 keep_l2_warm(&mut trace, &gpu);
             }
-            replay(&simulator, trace, None, &mut entry)
+            replay(&simulator, trace, None, None, &mut entry)
         })?;
         self.caveat.iter().for_each(|caveat| totals.add_caveat(caveat.clone()));
         store.save(entry, &totals)

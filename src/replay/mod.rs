@@ -5,8 +5,10 @@ mod gpu;
 pub(crate) mod gpus;
 mod progress;
 mod run;
+mod sampling;
 mod session;
 
 pub(crate) use gpu::{ChosenGpu, GpuChoice, Recorded};
 pub(crate) use run::{Listener, keep_l2_warm, replay};
+pub(crate) use sampling::Sample;
 pub(crate) use session::{Session, SessionOptions};

@@ -6,6 +6,7 @@ use anyhow::Result;
 use warpline_parser::{Launch, Trace, Warnings};
 use warpline_sim_core::{Counter, End, Gpu, KernelResult, Observer, Progress, Simulator, TransferResult};
 
+use super::Sample;
 use crate::report::{Ending, Totals};
 
 /// Hears from a replay while it runs.
@@ -31,10 +32,11 @@ pub(crate) fn keep_l2_warm(trace: &mut Trace, gpu: &Gpu) {
     });
 }
 
-/// Replays `trace`, and stops early after the kernel that reaches `max_thread_instructions`.
+/// Replays `trace`, or a `sample` of it, and stops early after the kernel that reaches `max_thread_instructions`.
 pub(crate) fn replay(
     simulator: &Simulator,
     mut trace: Trace,
+    sample: Option<Sample>,
     max_thread_instructions: Option<u64>,
     listener: &mut dyn Listener,
 ) -> Result<Totals> {
@@ -49,9 +51,12 @@ pub(crate) fn replay(
         failure: None,
     };
     relay.pass_on_warnings();
-    let outcome = simulator.run(&mut trace, &mut relay);
+    let outcome = match sample {
+        Some(sample) => sample.replay(simulator, &mut trace, &mut relay),
+        None => simulator.run(&mut trace, &mut relay).map(|outcome| (outcome, None)),
+    };
     relay.pass_on_warnings();
-    let outcome = relay.failure.take().map_or(outcome.map_err(Into::into), Err)?;
+    let (outcome, estimate) = relay.failure.take().map_or(outcome.map_err(Into::into), Err)?;
 
     let ending = match outcome.end {
         End::Interrupted if !relay.has_enough() => Ending::Interrupted,
@@ -70,6 +75,10 @@ pub(crate) fn replay(
     }
     let mut totals = relay.totals;
     (totals.ending, totals.max_total_param_size) = (ending, outcome.max_total_param_size);
+    if let Some(estimate) = estimate {
+        totals.cycle_bounds = Some(estimate.bounds);
+        estimate.caveat().into_iter().for_each(|caveat| totals.add_caveat(caveat));
+    }
     relay.warnings.about_the_run().into_iter().for_each(|caveat| totals.add_caveat(caveat));
     Ok(totals)
 }

@@ -11,7 +11,7 @@ use warpline_parser::Trace;
 use warpline_sim_core::{KernelResult, Progress, Simulator};
 
 use super::progress::Meter;
-use super::{ChosenGpu, Listener};
+use super::{ChosenGpu, Listener, Sample};
 use crate::io::signals::Interrupt;
 use crate::io::{self, Output, Outputs};
 use crate::report::analysis::{Analysis, Machine};
@@ -69,6 +69,8 @@ pub(crate) struct Session<'a> {
     pub started: Instant,
     pub path: &'a Path,
     pub trace: Trace,
+    /// What to time, unless it is everything.
+    pub sample: Option<Sample>,
     /// How many of its launches will be replayed, for the progress bar.
     pub kernels: u64,
     pub gpu: ChosenGpu,
@@ -93,6 +95,7 @@ impl Session<'_> {
             super::keep_l2_warm(&mut self.trace, &gpu);
         }
         let known_size = self.trace.warp_instructions().filter(|_| self.kernels == self.trace.kernel_count());
+        let known_size = self.sample.as_ref().map(Sample::timed_warp_instructions).or(known_size);
         let mut watcher = Watcher {
             reports: options.reports(&[self.trace.files(), &self.gpu_files].concat(), summary)?,
             machine: Machine::of(&gpu),
@@ -100,7 +103,8 @@ impl Session<'_> {
             meter: Meter::new(self.kernels, known_size),
             interrupt: Interrupt::catch(),
         };
-        let mut totals = super::replay(&simulator, self.trace, self.max_thread_instructions, &mut watcher)?;
+        let mut totals =
+            super::replay(&simulator, self.trace, self.sample, self.max_thread_instructions, &mut watcher)?;
         watcher.meter.clear();
         if let Some(caveat) = caveat {
             io::warn(&caveat);

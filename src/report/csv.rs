@@ -39,6 +39,8 @@ const COLUMNS: &[(&str, Field)] = &[
     ("limiter", |kernel| kernel.limiter().name.to_owned()),
     ("substitute", |kernel| kernel.result.launch.is_substitute.to_string()),
     ("ranges", |kernel| csv_text(&NvtxRange::path(&kernel.result.launch.ranges)).into_owned()),
+    ("cycles_low", |kernel| kernel.result.cycle_bounds.map(|[low, _]| low.to_string()).unwrap_or_default()),
+    ("cycles_high", |kernel| kernel.result.cycle_bounds.map(|[_, high]| high.to_string()).unwrap_or_default()),
 ];
 
 impl Csv {

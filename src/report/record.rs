@@ -16,6 +16,8 @@ pub(super) struct KernelRecord<'a> {
     stream: u64,
     start_cycle: u64,
     cycles: u64,
+    #[serde(flatten)]
+    bounds: Option<CycleBounds>,
     warp_instructions: u64,
     thread_instructions: u64,
     partial: bool,
@@ -53,6 +55,7 @@ impl<'a> KernelRecord<'a> {
             stream: launch.stream.0,
             start_cycle: kernel.result.start_cycle,
             cycles: kernel.result.cycles,
+            bounds: kernel.result.cycle_bounds.map(CycleBounds::from),
             warp_instructions: kernel.count(Counter::WarpInstructions),
             thread_instructions: kernel.count(Counter::ThreadInstructions),
             partial: kernel.result.partial,
@@ -85,6 +88,19 @@ impl<'a> KernelRecord<'a> {
     /// The same with its caveats in other words.
     pub(super) fn with_caveats(self, caveats: &'a [String]) -> Self {
         Self { caveats, ..self }
+    }
+}
+
+/// The 95% interval of cycles that are an estimate.
+#[derive(Serialize)]
+pub(super) struct CycleBounds {
+    cycles_low: u64,
+    cycles_high: u64,
+}
+
+impl From<[u64; 2]> for CycleBounds {
+    fn from([cycles_low, cycles_high]: [u64; 2]) -> Self {
+        Self { cycles_low, cycles_high }
     }
 }
 

@@ -7,6 +7,7 @@ use warpline_sim_core::{Counter, Gpu};
 
 use super::analysis::{Machine, Rates};
 use super::ranges::RangeRecord;
+use super::record::CycleBounds;
 use super::transfers::Transfers;
 use super::{Ending, Ranges, Totals};
 
@@ -38,6 +39,8 @@ pub(super) struct RunRecord<'a> {
     ending: Ending,
     caveats: Vec<String>,
     cycles: u64,
+    #[serde(flatten)]
+    bounds: Option<CycleBounds>,
     seconds: f64,
     elapsed_seconds: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -86,6 +89,7 @@ impl Run {
             ending: self.totals.ending,
             caveats: self.totals.caveats(),
             cycles: self.totals.cycles,
+            bounds: self.totals.cycle_bounds.map(CycleBounds::from),
             seconds: self.machine.seconds(self.totals.cycles),
             elapsed_seconds: self.elapsed_seconds(),
             substitute_share: self.totals.substitute_share(),

@@ -66,9 +66,12 @@ fn shape(size: Dim3) -> String {
 fn time(kernel: &Analysis) -> String {
     let cycles = kernel.result.cycles;
     let seconds = scaled(kernel.machine.seconds(cycles), "s");
+    let interval = kernel.result.cycle_bounds.filter(|[low, high]| low < high);
+    let estimate = interval.map(|[low, high]| format!("; an estimate, from {} to {}", grouped(low), grouped(high)));
     format!(
-        "{} cycles ({seconds}), of which the launch takes {}",
+        "{} cycles ({seconds}{}), of which the launch takes {}",
         grouped(cycles),
+        estimate.unwrap_or_default(),
         grouped(kernel.result.launch_cycles)
     )
 }

@@ -17,6 +17,9 @@ pub(crate) struct Totals {
     /// The time in which a kernel, a memset or a copy within the device ran. Kernels that overlap can make this less than
     /// the sum of theirs.
     pub cycles: u64,
+    /// If `cycles` is an estimate from a sample: the ends of its 95% interval.
+    #[serde(default)]
+    pub cycle_bounds: Option<[u64; 2]>,
     /// The whole run, which adds the time in which only the host link was busy.
     #[serde(default)]
     pub elapsed_cycles: u64,

@@ -56,7 +56,9 @@ impl Capture {
         let mut recorder = Recorder::new(self.output.as_deref(), &self.selection, &mut notify);
         let ending = match &self.back_end {
             BackEnd::Cpu { gpu } => {
-                let options = cpu::Options { untimed: self.untimed, allows_stray_stores: self.allows_stray_stores };
+                // The model needs the whole run for an estimate, so a sample cannot time the program's events.
+                let untimed = self.untimed || self.selection.samples;
+                let options = cpu::Options { untimed, allows_stray_stores: self.allows_stray_stores };
                 cpu::run(program, gpu.as_deref(), options, signal_source, &mut recorder)
             }
             BackEnd::Gpu(back_end) => back_end.run(program, signal_source, &mut recorder),

@@ -39,6 +39,7 @@ mod notice;
 mod program;
 mod ranges;
 mod recorder;
+pub mod sample;
 mod selection;
 mod server;
 

@@ -13,6 +13,7 @@ use crate::names::brief_name;
 pub(crate) use crate::notice::Notice;
 use crate::notice::Notifier;
 use crate::ranges;
+use crate::sample::Sampler;
 use crate::selection::Selection;
 
 /// How a capture ended.
@@ -71,6 +72,8 @@ pub(crate) struct Recorder<'a> {
     writer: Option<Writer>,
     selection: &'a Selection,
     pub(crate) notifier: Notifier<'a>,
+    /// Present if only a sample of the blocks is recorded.
+    pub(crate) sampler: Option<Sampler>,
     launches: u64,
     selected: FxHashSet<u64>,
     recorded: u64,
@@ -102,6 +105,7 @@ impl<'a> Recorder<'a> {
             writer: None,
             selection,
             notifier: Notifier::new(notify),
+            sampler: selection.samples.then(Sampler::default),
             launches: 0,
             selected: FxHashSet::default(),
             recorded: 0,
@@ -130,6 +134,7 @@ impl<'a> Recorder<'a> {
 
     /// Records a command other than a launch. These are kept whatever the selection, since they order the streams.
     pub(crate) fn command(&mut self, command: &Command) -> Result<()> {
+        self.sampler.iter_mut().for_each(|sampler| _ = sampler.overlap.add(command));
         self.skipped.iter_mut().for_each(|footprint| footprint.add_command(command));
         Ok(self.writer()?.map_or(Ok(()), |writer| writer.command(command))?)
     }

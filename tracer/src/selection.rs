@@ -22,6 +22,8 @@ pub struct Selection {
     pub profiler_region: bool,
     /// Whether to end the program once the last of `launches` has run, or the profiler region has closed.
     pub stops_program: bool,
+    /// Whether to keep only those blocks of the launches that a sampled replay needs. The GPU back end keeps all.
+    pub samples: bool,
 }
 
 impl Selection {
@@ -161,7 +163,7 @@ mod tests {
     #[test]
     fn a_launch_must_pass_every_filter() {
         let (launches, names, ranges) = ("2-".parse().ok(), "gemm".parse().ok(), "mlp".parse().ok());
-        let selection = Selection { launches, names, ranges, profiler_region: true, stops_program: false };
+        let selection = Selection { launches, names, ranges, profiler_region: true, ..Selection::default() };
         let launch = |id, path| {
             let mut launch = Launch::default();
             (launch.id, launch.ranges) = (id, within(path));

@@ -1,5 +1,6 @@
 //! The global memory that launches used last, which decides what they leave in L2.
 
+mod extents;
 mod scan;
 
 use std::collections::HashMap;
@@ -7,6 +8,7 @@ use std::hash::{BuildHasherDefault, Hasher};
 
 use rustc_hash::FxHasher;
 
+pub use self::extents::estimate_touched;
 pub use self::scan::LaunchScan;
 use crate::{AccessProperty, Code, Command, CopyKind, Launch, StreamId, Touched};
 

@@ -29,13 +29,72 @@ impl Access {
     }
 }
 
+/// Finds the accesses to global memory in the batches of one launch.
+pub(super) struct Accesses {
+    instructions: Vec<Access>,
+    /// Where shared and local memory lie among generic addresses, or 0, and how far they reach.
+    windows: [(u64, u64); 2],
+}
+
+/// The use of one line.
+pub(super) struct LineUse {
+    /// Which of its batch's accesses this belongs to.
+    pub access: u32,
+    /// The index of the instruction in the code.
+    pub instruction: usize,
+    pub line: u64,
+    /// A bit for each sector.
+    pub sectors: u8,
+    pub writes: bool,
+}
+
+impl Accesses {
+    pub(super) fn of(launch: &Launch, code: &Code) -> Self {
+        Self {
+            instructions: code.instructions.iter().map(Access::of).collect(),
+            windows: [
+                (launch.shared_base, Launch::WINDOW_BYTES.saturating_mul(launch.blocks_per_cluster())),
+                (launch.local_base, Launch::WINDOW_BYTES),
+            ],
+        }
+    }
+
+    /// Visits the lines that a batch uses, and gives the number of its accesses.
+    pub(super) fn visit(&self, batch: &Batch, mut visit: impl FnMut(LineUse)) -> u32 {
+        let (mut operands, mut access) = (0, 0);
+        for (number, run) in batch.runs().iter().enumerate() {
+            if let Some(transfers) = batch.detail(number).and_then(|detail| detail.transfers.as_ref()) {
+                let instruction = (run.first + run.length).wrapping_sub(1) as usize;
+                let writes = self.instructions.get(instruction).is_some_and(|last| last.writes);
+                for (line, bytes) in transfers.lines() {
+                    let sectors = bytes.step_by(16).fold(0, |sectors, offset| sectors | sector_bit(offset));
+                    visit(LineUse { access, instruction, line, sectors, writes });
+                }
+                access += 1;
+            }
+            let executed = self.instructions.iter().enumerate().skip(run.first as usize).take(run.length as usize);
+            for (instruction, &Access { operands: own, space, writes }) in executed.filter(|_| !run.mask.is_empty()) {
+                operands += usize::from(own);
+                let Some((space, addresses)) = space.and_then(|space| Some((space, batch.addresses(operands - 1)?)))
+                else {
+                    continue;
+                };
+                let windows = if space == Space::Generic { self.windows } else { [(0, 0); 2] };
+                for_each_line(addresses, run.mask, windows, |line, sectors| {
+                    visit(LineUse { access, instruction, line, sectors, writes });
+                });
+                access += 1;
+            }
+        }
+        access
+    }
+}
+
 /// Adds what the warps of one launch execute to a [`Footprint`].
 pub struct LaunchScan<'a> {
     pub(crate) footprint: &'a mut Footprint,
     step: u32,
-    instructions: Vec<Access>,
-    /// Where shared and local memory lie among generic addresses, or 0, and how far they reach.
-    windows: [(u64, u64); 2],
+    code: Accesses,
     resident_blocks: u64,
     /// How many accesses each warp of each unfinished block has made.
     accesses: FxHashMap<u64, Vec<u32>>,
@@ -46,11 +105,7 @@ impl<'a> LaunchScan<'a> {
         Self {
             step: footprint.next_step(),
             footprint,
-            instructions: code.instructions.iter().map(Access::of).collect(),
-            windows: [
-                (launch.shared_base, Launch::WINDOW_BYTES.saturating_mul(launch.blocks_per_cluster())),
-                (launch.local_base, Launch::WINDOW_BYTES),
-            ],
+            code: Accesses::of(launch, code),
             resident_blocks: resident_blocks.max(1),
             accesses: FxHashMap::default(),
         }
@@ -58,37 +113,16 @@ impl<'a> LaunchScan<'a> {
 
     /// Takes the next piece of a warp. Warps and blocks may interleave in any way.
     pub fn push(&mut self, block: u64, warp: u32, batch: &Batch) {
-        let (wave, warp, mut operands) = (self.wave_of(block), warp as usize, 0);
+        let (wave, warp) = (self.wave_of(block), warp as usize);
         let counts = self.accesses.entry(block).or_default();
         counts.resize(counts.len().max(warp + 1), 0);
-        for (number, run) in batch.runs().iter().enumerate() {
-            self.footprint.work += u64::from(run.length);
-            if let Some(transfers) = batch.detail(number).and_then(|detail| detail.transfers.as_ref()) {
-                let moment = Moment { step: self.step, wave, access: counts[warp] };
-                counts[warp] = counts[warp].saturating_add(1);
-                let last = self.instructions.get((run.first + run.length).wrapping_sub(1) as usize);
-                let writes = last.is_some_and(|access| access.writes);
-                for (line, bytes) in transfers.lines() {
-                    let sectors = bytes.step_by(16).fold(0, |sectors, offset| sectors | sector_bit(offset));
-                    self.footprint.touch(line, sectors, writes, moment);
-                }
-            }
-            let executed = self.instructions.iter().skip(run.first as usize).take(run.length as usize);
-            for access in executed.filter(|_| !run.mask.is_empty()) {
-                operands += usize::from(access.operands);
-                let Some((space, addresses)) =
-                    access.space.and_then(|space| Some((space, batch.addresses(operands - 1)?)))
-                else {
-                    continue;
-                };
-                let moment = Moment { step: self.step, wave, access: counts[warp] };
-                counts[warp] = counts[warp].saturating_add(1);
-                let windows = if space == Space::Generic { self.windows } else { [(0, 0); 2] };
-                for_each_line(addresses, run.mask, windows, |line, sectors| {
-                    self.footprint.touch(line, sectors, access.writes, moment);
-                });
-            }
-        }
+        let earlier = counts[warp];
+        self.footprint.work += batch.warp_instructions();
+        let accesses = self.code.visit(batch, |used| {
+            let moment = Moment { step: self.step, wave, access: earlier.saturating_add(used.access) };
+            self.footprint.touch(used.line, used.sectors, used.writes, moment);
+        });
+        counts[warp] = earlier.saturating_add(accesses);
     }
 
     /// Says that nothing more will come from a block.

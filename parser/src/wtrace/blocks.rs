@@ -106,6 +106,10 @@ impl Blocks for StoredBlocks {
         self.warp_instructions
     }
 
+    fn index(&self, n: u64) -> Result<u64> {
+        Ok(self.frames.directory.index(n))
+    }
+
     fn open(&self, n: u64) -> Result<Block> {
         let group @ Group { blocks, frames } = self.frames.directory.group(n);
         let warps = 0..self.frames.warps_per_block;

@@ -101,6 +101,11 @@ impl<'w> KernelWriter<'w> {
         self.launch.add_caveat(kind, message);
     }
 
+    /// Says that only a sample of the blocks has been pushed, and how many warp instructions all of them executed.
+    pub fn mark_sampled(&mut self, warp_instructions: u64) {
+        self.launch.sampled_from = Some(warp_instructions);
+    }
+
     /// Says that nothing more will be pushed to a block. If blocks finish nearly in order, this spares a temporary file.
     pub fn finish_block(&mut self, block: u64) -> Result<()> {
         if self.collector.has_spilled() {

@@ -63,14 +63,15 @@ impl Reader {
 
     fn header(&self, section: &Section) -> Result<LaunchHeader> {
         self.file.decode(section, LAUNCH, |contents| {
-            let [header, spans, groups, frames, attributes, origin] = Cursor::split(contents)?;
+            let [header, spans, groups, frames, attributes, origin, sample] = Cursor::split(contents)?;
             let stored: StoredLaunch = metadata::decode(header.0)?;
             let attributes =
                 if attributes.is_empty() { StoredAttributes::default() } else { metadata::decode(attributes.0)? };
             limits::ORIGIN_BYTES.check(origin.0.len())?;
             let origin = if origin.is_empty() { StoredOrigin::default() } else { metadata::decode(origin.0)? };
             let (code, instructions) = (stored.code, stored.warp_instructions);
-            let launch = origin.add_to(attributes.add_to(stored.into_launch()));
+            let sampled_from = (!sample.is_empty()).then(|| metadata::decode(sample.0)).transpose()?;
+            let launch = Launch { sampled_from, ..origin.add_to(attributes.add_to(stored.into_launch())) };
             limits::check_launch(&launch)?;
             let directory = Directory::decode([spans, groups, frames], section.offset, launch.grid.volume())?;
             Ok(LaunchHeader { launch, code, instructions, directory })

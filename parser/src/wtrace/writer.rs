@@ -148,12 +148,13 @@ impl Writer {
         let [spans, groups, frames] = directory.encode(self.output.offset);
         let (attributes, origin) = (StoredAttributes::new(launch), StoredOrigin::new(launch));
         let mut columns = vec![header, spans, groups, frames];
-        if !attributes.is_default() || !origin.is_default() {
-            columns.push(Column(metadata::encode(&attributes)));
-        }
-        if !origin.is_default() {
-            columns.push(Column(metadata::encode(&origin)));
-        }
+        let optional = [
+            (!attributes.is_default()).then(|| metadata::encode(&attributes)),
+            (!origin.is_default()).then(|| metadata::encode(&origin)),
+            launch.sampled_from.map(|instructions| metadata::encode(&instructions)),
+        ];
+        let needed = optional.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
+        columns.extend(optional.into_iter().take(needed).map(|column| Column(column.unwrap_or_default())));
         self.output.entry(LAUNCH, &columns)?;
         let bytes = name.len() + function.bytes();
         self.functions.insert(name, function, bytes);

@@ -149,7 +149,10 @@ impl Chip<'_> {
             self.hardware.take_events(&mut events);
             events.drain(..).try_for_each(|(at, sm, event)| self.handle(event, at, sm))?;
             let kernels = (&self.loaded, &mut self.running);
-            self.dispatcher.run(now, kernels, |sm, at, block| self.hardware.send_block(sm, at, block));
+            self.dispatcher.run(now, kernels, |sm, at, block| {
+                self.hardware.memory.warm(self.loaded[block.kernel].kernel.blocks.skipped_before(block.number));
+                self.hardware.send_block(sm, at, block);
+            });
             self.start_dependents()?;
             for &slot in &self.active {
                 if self.running[slot].sample_is_due(now) {

@@ -192,6 +192,7 @@ impl Running {
             start_cycle: self.start.0,
             elapsed_start_cycle: self.start.0,
             cycles,
+            cycle_bounds: None,
             launch_cycles: self.first_block.unwrap_or(end).min(end).since(self.start),
             occupancy: self.occupancy,
             counters,

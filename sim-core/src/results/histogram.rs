@@ -30,6 +30,10 @@ impl Histogram {
         &mut self.counts
     }
 
+    pub(super) fn sum_mut(&mut self) -> &mut u64 {
+        &mut self.sum
+    }
+
     /// Adds another of the same shape, such as that of another kernel on the same GPU.
     pub fn merge(&mut self, other: &Self) {
         self.counts.iter_mut().zip(&other.counts).for_each(|(sum, count)| *sum += count);

@@ -28,7 +28,9 @@ pub struct KernelResult {
     pub elapsed_start_cycle: u64,
     /// Its duration, with the launch and any children.
     pub cycles: u64,
-    /// The part of that before its first block started.
+    /// If `cycles` is an estimate from a sample: the ends of its 95% interval.
+    pub cycle_bounds: Option<[u64; 2]>,
+    /// The part of `cycles` before its first block started.
     pub launch_cycles: u64,
     /// How many blocks an SM can hold, and why.
     pub occupancy: Occupancy,

@@ -6,6 +6,7 @@ mod histogram;
 mod kernel;
 mod packed;
 mod run;
+mod scaling;
 mod tally;
 mod transfer;
 

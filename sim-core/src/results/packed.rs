@@ -57,7 +57,7 @@ fn lists(memory: &mut MemoryResult) -> impl Iterator<Item = &mut Vec<u64>> {
         .chain([&mut memory.channel_sectors, &mut memory.slice_atomic_cycles])
 }
 
-fn counts(result: &mut KernelResult) -> impl Iterator<Item = &mut u64> {
+pub(super) fn counts(result: &mut KernelResult) -> impl Iterator<Item = &mut u64> {
     let of_instructions = result.instructions.iter_mut().flat_map(|row| {
         let InstructionResult {
             index: _,

@@ -12,7 +12,7 @@ use warpline_tracer::{LaunchRanges, RangePattern};
 
 use super::options::{GpuArguments, SessionArguments};
 use crate::io;
-use crate::replay::{GpuChoice, Recorded, Session, SessionOptions};
+use crate::replay::{GpuChoice, Recorded, Sample, Session, SessionOptions};
 use crate::report::{Sources, Summary};
 
 #[derive(clap::Args)]
@@ -32,6 +32,9 @@ pub(super) struct Arguments {
     /// Replay only launches within an NVTX range whose name or a/b/c path contains a match of this regular expression
     #[arg(long, value_name = "PATTERN")]
     nvtx_range: Option<RangePattern>,
+    /// Time some launches of each kind and some waves of a large grid, and estimate the rest with a 95% interval
+    #[arg(long, conflicts_with = "max_cycles")]
+    sample: bool,
     /// Stop at this cycle, with partial results
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     max_cycles: Option<u64>,
@@ -44,26 +47,37 @@ impl Arguments {
         let started = Instant::now();
         let path = self.trace.expect("clap requires a trace");
         let (gpu, options) = (GpuChoice::from(self.gpu), SessionOptions::from(self.options));
-        let mut trace = open(&path)?;
+        let open_selected = || {
+            let mut trace = open(&path)?;
+            if let Some(ranges) = self.kernels.clone() {
+                trace.retain_launches(move |id| ranges.contains(id));
+            }
+            if let Some(pattern) = self.nvtx_range.clone() {
+                trace.retain_ranges(move |ranges| pattern.matches(ranges));
+            }
+            Ok(trace)
+        };
+        let trace: Trace = open_selected()?;
         let mut selected = trace.kernel_count();
-        if let Some(ranges) = self.kernels.clone() {
+        if let Some(ranges) = &self.kernels {
             // A trace may skip numbers, so this is only a guess.
             selected = (1..=selected).filter(|&id| ranges.contains(id)).count().max(1) as u64;
-            trace.retain_launches(move |id| ranges.contains(id));
         }
-        if let Some(pattern) = self.nvtx_range {
-            selected = count_within(open(&path)?, self.kernels, pattern.clone())?;
-            trace.retain_ranges(move |ranges| pattern.matches(ranges));
+        if let Some(pattern) = &self.nvtx_range {
+            selected = count_within(open(&path)?, self.kernels.clone(), pattern.clone())?;
             if selected == 0 {
                 io::warn("--nvtx-range takes no launch; `trace inspect` shows the ranges of each");
             }
         }
+        let chosen = gpu.resolve(&Recorded::of(&trace))?;
+        let sample = self.sample.then(|| Sample::choose(open_selected, &chosen.gpu, self.cold)).transpose()?;
         let session = Session {
             started,
             path: &path,
-            gpu: gpu.resolve(&Recorded::of(&trace))?,
+            gpu: chosen,
             gpu_files: gpu.file().map(Path::to_owned).into_iter().collect(),
             trace,
+            sample,
             kernels: selected,
             cold: self.cold,
             max_cycles: self.max_cycles,

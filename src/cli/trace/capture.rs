@@ -51,6 +51,9 @@ pub(super) struct Arguments {
     /// End the program after the last launch of --kernels, or at the end of --profiler-region, with status 0
     #[arg(long, help_heading = "Selection")]
     stop: bool,
+    /// Record only the blocks that `replay --sample` needs; the program's times then mean nothing, as with --untimed
+    #[arg(long, help_heading = "Selection")]
+    sample: bool,
     /// List the selected launches on standard error, and record nothing
     #[arg(long, conflicts_with = "output", help_heading = "Selection")]
     list: bool,
@@ -79,6 +82,7 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
     capture.selection.ranges = arguments.nvtx_range;
     capture.selection.profiler_region = arguments.profiler_region;
     capture.selection.stops_program = arguments.stop;
+    capture.selection.samples = arguments.sample;
     if arguments.stop && !capture.selection.has_end() {
         io::warn("--stop has no effect, because any later launch may be selected; give --kernels a last launch");
     }
@@ -130,6 +134,13 @@ fn back_end(arguments: &Arguments) -> Result<BackEnd> {
         }
         (Device::Auto, None) if arguments.nvtx_range.is_some() => {
             io::note("using the CPU back end, since only it records NVTX ranges");
+            cpu
+        }
+        (Device::Gpu, _) if arguments.sample => {
+            bail!(Usage("--sample needs the CPU back end; on a GPU, record all and use `replay --sample`".into()))
+        }
+        (Device::Auto, None) if arguments.sample => {
+            io::note("using the CPU back end, since only it records a sample");
             cpu
         }
         (Device::Gpu, None) => BackEnd::Gpu(gpu().context("the GPU back end cannot run")?),

@@ -53,6 +53,7 @@ pub(crate) fn run(arguments: &[String], own: &SessionOptions) -> Result<ExitCode
     let description = describe(&mut options, Recorded::of(&trace).preset())?;
     let mut limit = |name| Ok::<_, anyhow::Error>(options.get(name, number::<u64>)?.filter(|&limit| limit > 0));
     let session = Session {
+        sample: None,
         started,
         path: &path,
         kernels: trace.kernel_count(),

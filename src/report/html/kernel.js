@@ -22,6 +22,9 @@ function overviewCard(kernel) {
   const { occupancy, limiter, findings } = kernel;
   const facts = {
     Cycles: grouped(kernel.cycles),
+    ...(kernel.cycles_low < kernel.cycles_high && {
+      "Estimate, 95%": `${grouped(kernel.cycles_low)} to ${grouped(kernel.cycles_high)}`,
+    }),
     Time: duration(kernel.cycles / setting.hertz),
     Launch: percent(ratio(kernel.launch_cycles, kernel.cycles)),
     Grid: shape(kernel.grid),

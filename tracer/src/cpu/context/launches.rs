@@ -7,7 +7,7 @@ use warpline_parser::{Batch, Dim3, KernelWriter, Launch, LaunchScan, StreamId};
 
 use super::{Answer, Context, Current, Failure, Host, Status, StreamAttributes};
 use crate::cpu::executor::{
-    Child, Device, DeviceStream, Execution, Grid, Kernel, MAX_BLOCK, MAX_GRID, Program, Progress, Sink,
+    Child, Device, DeviceStream, Execution, Grid, Kernel, MAX_BLOCK, MAX_GRID, Program, Progress, SampleSink, Sink,
 };
 use crate::error::Result;
 use crate::names::brief_name;
@@ -203,8 +203,19 @@ impl Current<'_, '_> {
         grid.launch.records_waits = true;
         grid.launch.ranges = ranges::parse(&self.context.ranges);
         let is_whole = if self.recorder.announce(&mut grid.launch, &grid.kernel.name) {
-            let run =
-                |writer: &mut KernelWriter<'_>| execute(device, &grid, &program, Some(writer), self.host, &notifier);
+            let sample = self.recorder.sampler.as_mut().and_then(|sampler| {
+                let blocks = sampler.blocks(&grid.launch, &program.code, device.resident_blocks(&grid.launch));
+                blocks.filter(|_| !device.modules[grid.kernel.module].has_device_launches())
+            });
+            let run = |writer: &mut KernelWriter<'_>| {
+                let Some(blocks) = sample else {
+                    return execute(device, &grid, &program, Some(writer), self.host, &notifier);
+                };
+                let mut sink = SampleSink { writer, blocks, warp_instructions: 0 };
+                let end = execute(device, &grid, &program, Some(&mut sink), self.host, &notifier);
+                sink.writer.mark_sampled(sink.warp_instructions);
+                end
+            };
             self.recorder.record(&grid.launch, &program.code, &gpu, run)?
         } else {
             self.context.unrecorded_launches += 1;

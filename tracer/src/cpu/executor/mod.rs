@@ -31,7 +31,7 @@ pub(super) use grid::{Grid, MAX_BLOCK, MAX_GRID};
 pub(super) use module::{Kernel, Module};
 pub(super) use program::Program;
 use rustc_hash::FxHashMap;
-pub(super) use sink::Sink;
+pub(super) use sink::{SampleSink, Sink};
 use warpline_parser::Launch;
 use warpline_sim_core::{DeviceProperties, Gpu};
 

@@ -226,6 +226,11 @@ impl Module {
         self.cubin.symbols.get(index as usize).filter(|symbol| symbol.section.is_none()).map(|symbol| &*symbol.name)
     }
 
+    /// Whether its kernels may launch others.
+    pub(crate) fn has_device_launches(&self) -> bool {
+        self.cubin.symbols.iter().any(|symbol| symbol.section.is_none() && symbol.name.contains("Launch"))
+    }
+
     pub(crate) fn architecture(&self) -> u32 {
         self.cubin.architecture
     }

@@ -1,5 +1,7 @@
 //! Where the executor puts what warps have executed.
 
+use std::ops::Range;
+
 use warpline_parser::{Batch, KernelWriter};
 
 use crate::error::Result;
@@ -22,5 +24,24 @@ impl Sink for KernelWriter<'_> {
 
     fn finish_block(&mut self, block: u64) -> Result<()> {
         Ok(KernelWriter::finish_block(self, block)?)
+    }
+}
+
+/// Records only some blocks of a launch, and counts the instructions of all.
+pub(crate) struct SampleSink<'a, 'w> {
+    pub(crate) writer: &'a mut KernelWriter<'w>,
+    pub(crate) blocks: Vec<Range<u64>>,
+    pub(crate) warp_instructions: u64,
+}
+
+impl Sink for SampleSink<'_, '_> {
+    fn push(&mut self, block: u64, warp: u32, batch: &Batch) -> Result<()> {
+        self.warp_instructions += batch.warp_instructions();
+        let is_wanted = self.blocks.iter().any(|wanted| wanted.contains(&block));
+        if is_wanted { Sink::push(self.writer, block, warp, batch) } else { Ok(()) }
+    }
+
+    fn finish_block(&mut self, block: u64) -> Result<()> {
+        Sink::finish_block(self.writer, block)
     }
 }

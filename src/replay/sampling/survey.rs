@@ -1,0 +1,68 @@
+//! A first pass over the launches, which reads none of their blocks.
+
+use std::collections::HashMap;
+
+use warpline_parser::{Command, Kernel, Result, Trace};
+use warpline_sim_core::Gpu;
+use warpline_tracer::sample::{Overlap, has_independent_waves, probes};
+
+/// What is known of a launch before anything is timed.
+pub(super) struct Facts {
+    /// Launches of one function with the same block and shared memory have the same number here.
+    pub function: usize,
+    pub blocks: u64,
+    pub warp_instructions: u64,
+    /// How many of its blocks the GPU holds at once.
+    pub wave: u64,
+    pub has_independent_waves: bool,
+    /// Whether the capture kept only some of its blocks.
+    pub is_sampled: bool,
+    /// Whether the trace has enough of its blocks to time it.
+    pub can_be_timed: bool,
+    /// Whether it is unlike any other, or its time depends on other work. No sample can then stand for it.
+    pub is_entangled: bool,
+}
+
+/// With `one_at_a_time`, launches in different streams do not overlap.
+pub(super) fn survey(trace: Trace, gpu: &Gpu, one_at_a_time: bool) -> Result<Vec<Facts>> {
+    let (mut launches, mut functions) = (Vec::<Facts>::new(), HashMap::new());
+    // The launches from this one on may still run, and have not been found to overlap.
+    let (mut overlap, mut first_pending) = (Overlap::default(), 0);
+    let sms = u64::from(gpu.device_properties().sms);
+    for command in trace {
+        let command = command?;
+        if let Command::Launch(kernel @ Kernel { launch, code, blocks }) = &command {
+            let (threads, next) = (launch.block.volume() as u32, functions.len());
+            let key = (code.name.clone(), code.instructions.len(), launch.block, launch.cluster, launch.shared_bytes);
+            let &mut (function, has_independent_waves) =
+                functions.entry(key).or_insert_with(|| (next, has_independent_waves(launch, code)));
+            let per_sm = gpu.blocks_per_sm_with_carveout(
+                threads,
+                launch.registers,
+                launch.shared_bytes,
+                launch.carveout_percent,
+            );
+            let overlaps_the_last = launch.parent.is_some() || launch.is_programmatic;
+            launches.last_mut().into_iter().for_each(|last| last.is_entangled |= overlaps_the_last);
+            let is_sampled = launch.sampled_from.is_some();
+            launches.push(Facts {
+                function,
+                blocks: launch.grid.volume(),
+                warp_instructions: launch.sampled_from.unwrap_or(blocks.warp_instructions()),
+                wave: (sms * u64::from(per_sm)).max(1),
+                has_independent_waves,
+                is_sampled,
+                can_be_timed: !is_sampled || blocks.count() > probes(launch.grid.volume()).len() as u64,
+                is_entangled: overlaps_the_last || launch.access_window.is_some() || kernel.is_partial() && !is_sampled,
+            });
+        }
+        let is_idle = overlap.add(&command);
+        if overlap.is_possible() && !one_at_a_time {
+            launches[first_pending..].iter_mut().for_each(|launch| launch.is_entangled = true);
+        }
+        if is_idle || overlap.is_possible() {
+            first_pending = launches.len();
+        }
+    }
+    Ok(launches)
+}

@@ -1,0 +1,116 @@
+//! What the launches that are not timed leave in L2.
+
+use std::collections::VecDeque;
+
+use warpline_parser::{Command, CopyKind, Result, Touched, estimate_touched};
+use warpline_tracer::sample::probes;
+
+/// Arrays are gone through side by side, in pieces of about this size. It is far below what one wave moves.
+const PIECE_BYTES: u64 = 64 << 10;
+const LINE_BYTES: u64 = 128;
+const MOST_COMMANDS: usize = 1024;
+/// A probe decodes the blocks that are stored with it too, which is at most about this many warp instructions.
+const COST_OF_PROBES: u64 = 200_000;
+/// The probes may decode this share of what was skipped, and at least those of two launches.
+const ALLOWANCE: u64 = 4;
+
+/// The commands since the first launch that was skipped.
+#[derive(Default)]
+pub(super) struct Skipped {
+    commands: VecDeque<Command>,
+    warp_instructions: u64,
+}
+
+impl Skipped {
+    /// Takes a launch that is skipped, or a command that is replayed.
+    pub(super) fn add(&mut self, command: &Command) {
+        match command {
+            Command::Launch(kernel) => {
+                let own = kernel.launch.sampled_from.unwrap_or(kernel.blocks.warp_instructions());
+                self.warp_instructions = self.warp_instructions.saturating_add(own);
+            }
+            Command::Copy { .. } | Command::Memset { .. } if !self.commands.is_empty() => {}
+            _ => return,
+        }
+        if self.commands.len() == MOST_COMMANDS {
+            self.commands.pop_front();
+        }
+        self.commands.push_back(command.clone());
+    }
+
+    /// Walks back through them until L2 would be full, and gives what they used, oldest first.
+    pub(super) fn take(&mut self, l2_bytes: u64) -> Result<Vec<Touched>> {
+        let Self { commands, warp_instructions } = std::mem::take(self);
+        let mut allowance = (warp_instructions / ALLOWANCE).max(2 * COST_OF_PROBES);
+        let (mut steps, mut room) = (Vec::<Vec<Touched>>::new(), l2_bytes);
+        for command in commands.iter().rev() {
+            if room == 0 || allowance == 0 {
+                break;
+            }
+            if let Command::Launch(kernel) = command {
+                allowance = allowance.saturating_sub(kernel.blocks.warp_instructions().min(COST_OF_PROBES));
+            }
+            let mut arrays = arrays_of(command)?;
+            arrays.retain(|array| !steps.iter().flatten().any(|later| covers(later, array)));
+            room = arrays.iter().fold(room, |room, array| room.saturating_sub(array.bytes));
+            steps.push(arrays);
+        }
+        Ok(steps.iter().rev().flat_map(|arrays| interleave(arrays, l2_bytes)).collect())
+    }
+}
+
+fn arrays_of(command: &Command) -> Result<Vec<Touched>> {
+    let array = |address, bytes, written| Touched { address, bytes, written };
+    Ok(match *command {
+        Command::Launch(ref kernel) => {
+            estimate_touched(kernel, &probes(kernel.blocks.count()), kernel.launch.grid.volume())?
+        }
+        Command::Copy { kind, destination, source, bytes, .. } => {
+            let read = (kind != CopyKind::HostToDevice).then_some(array(source, bytes, false));
+            read.into_iter()
+                .chain((kind != CopyKind::DeviceToHost).then_some(array(destination, bytes, true)))
+                .collect()
+        }
+        Command::Memset { destination, bytes, .. } => vec![array(destination, bytes, true)],
+        _ => Vec::new(),
+    })
+}
+
+/// Whether `later` leaves L2 the same whether or not `earlier` came before it.
+fn covers(later: &Touched, earlier: &Touched) -> bool {
+    let end = |array: &Touched| array.address.saturating_add(array.bytes);
+    later.address <= earlier.address && end(earlier) <= end(later) && (later.written || !earlier.written)
+}
+
+/// The ends of arrays that are gone through side by side, as far as they fit in L2, in the order of their use. Lines
+/// that are read and lines that are written must alternate, or all that L2 evicted next would be clean.
+pub(super) fn interleave(arrays: &[Touched], l2_bytes: u64) -> Vec<Touched> {
+    let total: f64 = arrays.iter().map(|array| array.bytes as f64).sum();
+    let share = (l2_bytes as f64 / total).min(1.0);
+    // A small array is likely to be a table that every block uses.
+    let kept = |array: &Touched| array.bytes.min(((array.bytes as f64 * share) as u64).max(l2_bytes / 8));
+    let mut pieces = Vec::new();
+    for array in arrays {
+        let (end, kept) = (array.address.saturating_add(array.bytes), kept(array).next_multiple_of(LINE_BYTES));
+        let (start, count) = (end.saturating_sub(kept).max(array.address), kept.div_ceil(PIECE_BYTES));
+        for (n, address) in (1..).zip((start..end).step_by(PIECE_BYTES as usize)) {
+            let piece = Touched { address, bytes: PIECE_BYTES.min(end - address), ..*array };
+            pieces.push((f64::from(n) / count as f64, piece));
+        }
+    }
+    pieces.sort_by(|(one, _), (other, _)| one.total_cmp(other));
+    pieces.into_iter().map(|(_, piece)| piece).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_ends_of_large_arrays_take_turns() {
+        let array = |pieces: u64, written| Touched { address: pieces << 30, bytes: pieces * PIECE_BYTES, written };
+        let order = interleave(&[array(100, false), array(50, true)], 6 * PIECE_BYTES);
+        let pieces: Vec<_> = order.iter().map(|piece| piece.address % (1 << 30) / PIECE_BYTES).collect();
+        assert_eq!(pieces, [96, 97, 48, 98, 99, 49]);
+    }
+}

@@ -1,0 +1,146 @@
+//! Timing a large grid by some of its waves.
+//!
+//! The chosen stretches of blocks run one after another as a single launch, so the GPU is as busy as in the whole one.
+//! Before each, L2 gets what the blocks that are left out would have put there.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use warpline_parser::{Batch, Block, Blocks, Kernel, Result, Touched, WarpReader, estimate_touched};
+use warpline_sim_core::{Counter, KernelResult};
+use warpline_tracer::sample::choose_waves;
+
+use super::statistics::{Point, Uncertain, mean, slope, variance};
+use super::survey::Facts;
+use super::warmth::interleave;
+
+/// How much stretches are taken to differ before any has been timed.
+const PRIOR_DEVIATION: f64 = 0.02;
+
+/// Some blocks of a launch, which the model takes for all that the trace has.
+pub(super) struct Waves {
+    all: Arc<dyn Blocks>,
+    stretches: Vec<Stretch>,
+    wave: u64,
+    /// An estimate, for the progress bar.
+    warp_instructions: u64,
+}
+
+struct Stretch {
+    /// The numbers of its blocks among the recorded ones.
+    recorded: Range<u64>,
+    /// The number of its first block among the chosen ones.
+    first: u64,
+    skipped_before: Vec<Touched>,
+    /// Those that the model has read so far.
+    warp_instructions: Arc<AtomicU64>,
+}
+
+impl Stretch {
+    fn blocks(&self) -> u64 {
+        self.recorded.end - self.recorded.start
+    }
+}
+
+impl Waves {
+    /// About `share` of a kernel's waves, or those that a sampled capture kept. `None` if it is to be timed whole.
+    pub(super) fn choose(kernel: &Kernel, facts: &Facts, share: f64, l2_bytes: u64) -> Result<Option<Self>> {
+        let chosen = match kernel.launch.sampled_from {
+            Some(_) => facts.can_be_timed.then(|| recorded_stretches(&*kernel.blocks)).transpose()?,
+            None => choose_waves(facts.blocks, facts.wave, share).filter(|_| facts.has_independent_waves),
+        };
+        let Some(chosen) = chosen else { return Ok(None) };
+        let (mut stretches, mut first) = (Vec::<Stretch>::new(), 0);
+        for recorded in chosen {
+            let mut touched = Vec::new();
+            if let Some(before) = stretches.last().map(|last| last.recorded.end - 1) {
+                let gap = kernel.blocks.index(recorded.start)? - kernel.blocks.index(before)? - 1;
+                touched = estimate_touched(kernel, &[before, recorded.start], gap)?;
+            }
+            let skipped_before = interleave(&touched, l2_bytes);
+            stretches.push(Stretch { recorded, first, skipped_before, warp_instructions: Arc::default() });
+            first += stretches[stretches.len() - 1].blocks();
+        }
+        let warp_instructions = (facts.warp_instructions as f64 * first as f64 / facts.blocks as f64) as u64;
+        Ok(Some(Self { all: Arc::clone(&kernel.blocks), stretches, wave: facts.wave, warp_instructions }))
+    }
+
+    /// The cycles of the whole grid, from the result of these blocks.
+    pub(super) fn estimate(&self, facts: &Facts, timed: &mut KernelResult) -> Uncertain {
+        timed.blocks.sort_by_key(|span| span.block);
+        // Blocks start as earlier ones end. So a stretch delays the wave after it by as much as it costs.
+        let start_of_wave = |first: u64| {
+            let wave = timed.blocks.iter().skip(first as usize).take(self.wave as usize);
+            wave.clone().map(|span| span.start_cycle as f64).sum::<f64>() / wave.len().max(1) as f64
+        };
+        let mean_block = |stretch: &Stretch| Point {
+            instructions: stretch.warp_instructions.load(Ordering::Relaxed) as f64 / stretch.blocks() as f64,
+            cycles: (start_of_wave(stretch.first + stretch.blocks()) - start_of_wave(stretch.first))
+                / stretch.blocks() as f64,
+        };
+        let inner = self.stretches.get(1..self.stretches.len() - 1).unwrap_or_default();
+        let points: Vec<_> = inner.iter().map(mean_block).collect();
+        let (typical, slope) = (mean(&points), slope(&points));
+
+        let blocks = (facts.blocks - self.count()) as f64;
+        let instructions = facts.warp_instructions.saturating_sub(timed.counters[Counter::WarpInstructions]) as f64;
+        let for_extra_instructions = slope * (instructions - blocks * typical.instructions);
+        let variance_of_mean = variance(&points, slope, PRIOR_DEVIATION) / points.len().max(1) as f64;
+        Uncertain {
+            cycles: timed.cycles as f64 + (blocks * typical.cycles + for_extra_instructions).max(0.0),
+            variance: blocks.powi(2) * variance_of_mean + (for_extra_instructions / 4.0).powi(2),
+        }
+    }
+
+    fn stretch_of(&self, n: u64) -> &Stretch {
+        &self.stretches[self.stretches.partition_point(|stretch| stretch.first <= n) - 1]
+    }
+}
+
+/// The runs of consecutive blocks among those recorded.
+fn recorded_stretches(blocks: &dyn Blocks) -> Result<Vec<Range<u64>>> {
+    let (mut stretches, mut expected) = (Vec::<Range<u64>>::new(), 0);
+    for n in 0..blocks.count() {
+        let index = blocks.index(n)?;
+        match stretches.last_mut().filter(|_| index == expected) {
+            Some(stretch) => stretch.end += 1,
+            None => stretches.push(n..n + 1),
+        }
+        expected = index + 1;
+    }
+    Ok(stretches)
+}
+
+impl Blocks for Waves {
+    fn count(&self) -> u64 {
+        self.stretches.last().map_or(0, |last| last.first + last.blocks())
+    }
+
+    fn warp_instructions(&self) -> u64 {
+        self.warp_instructions
+    }
+
+    fn open(&self, n: u64) -> Result<Block> {
+        let stretch = self.stretch_of(n);
+        let Block { index, warps } = self.all.open(stretch.recorded.start + (n - stretch.first))?;
+        let counted = |warp| Box::new(Counted(warp, Arc::clone(&stretch.warp_instructions))) as Box<dyn WarpReader>;
+        Ok(Block { index, warps: warps.into_iter().map(counted).collect() })
+    }
+
+    fn skipped_before(&self, n: u64) -> &[Touched] {
+        let stretch = self.stretch_of(n);
+        if n == stretch.first { &stretch.skipped_before } else { &[] }
+    }
+}
+
+/// A warp that adds its instructions to those of its stretch.
+struct Counted(Box<dyn WarpReader>, Arc<AtomicU64>);
+
+impl WarpReader for Counted {
+    fn read(&mut self, batch: &mut Batch) -> Result<()> {
+        self.0.read(batch)?;
+        self.1.fetch_add(batch.warp_instructions(), Ordering::Relaxed);
+        Ok(())
+    }
+}
