@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -39,18 +40,21 @@ def test_compiled_kernels_run_without_a_doubt(trace):
 @pytest.mark.parametrize("gpu", ["a100", "h100"])
 def test_triton_kernels_match_the_host(trace, gpu):
     kernels = replay_passing(trace(PROGRAMS / "triton_kernels.py", options=["--gpu", gpu]))
-    assert [kernel["name"] for kernel in kernels] == ["softmax", "gemm", "gemm_by_descriptors", "attention"]
-    assert [kernel["caveats"] for kernel in kernels] == [""] * 4
+    trials, others = ([kernel["name"] for kernel in kernels if kernel["ranges"] == path] for path in ["do_bench", ""])
+    assert (trials, others) == (["gemm"] * 4, ["softmax", "gemm", "gemm_by_descriptors", "attention"])
+    assert not any(kernel["caveats"] for kernel in kernels)
 
 
 def test_cupy_and_numba_match_the_host(trace):
     assert has(replay_passing(trace(PROGRAMS / "arrays.py")), "reverse_rows")
 
 
-@pytest.mark.parametrize("call, library", [("fft.fft", "cuFFT"), ("linalg.qr", "cuSOLVER")])
+@pytest.mark.parametrize(
+    "call, library", [("fft.fft(x)", "cuFFT"), ("linalg.qr(x)", "cuSOLVER"), ("profiler.profile().start()", "CUPTI")]
+)
 def test_a_closed_library_is_named(trace, call, library):
-    run = trace("-c", f"import torch; torch.{call}(torch.ones(8, 8).cuda())")
-    assert run.returncode == 1 and f" of {library}, a closed library" in run.stderr, run.stderr
+    run = trace("-c", f"import torch; x = torch.ones(8, 8).cuda(); torch.{call}")
+    assert run.returncode == 1 and re.search(rf"calls cu\w+ of .*{library}, a closed library", run.stderr), run.stderr
 
 
 def test_the_layers_of_an_unedited_script_are_ranges(trace):
