@@ -1,5 +1,6 @@
 //! How fast `replay` is, as a whole process: `cargo bench --bench speed -- --help`. `docs/speed.md` has the method.
 
+mod builds;
 mod measure;
 mod recorded;
 mod scaling;
@@ -30,6 +31,12 @@ struct Arguments {
     /// A command that starts Accel-Sim with its configuration, to time it side by side. `-trace LIST` is appended
     #[arg(long, value_name = "COMMAND", requires = "runs")]
     accel_sim: Option<String>,
+    /// A folder of .wtrace files; may be repeated
+    #[arg(long, value_name = "FOLDER")]
+    traces: Vec<PathBuf>,
+    /// Another build of replay to compare with. It must be able to read the traces
+    #[arg(long, value_name = "FILE", requires = "traces")]
+    against: Option<PathBuf>,
     /// Only the rows whose name contains one of these
     #[arg(long, value_name = "TEXT,...", value_delimiter = ',')]
     only: Vec<String>,
@@ -57,6 +64,8 @@ struct Arguments {
 enum Section {
     /// Against Accel-Sim, from .wtrace and from text. Needs --runs, and --baseline or --accel-sim
     AccelSim,
+    /// Against another build, on one thread. Needs --traces and --against
+    Builds,
     /// Warp instructions a second on one thread. Needs --runs
     Throughput,
     /// Several threads inside one large kernel
@@ -69,6 +78,7 @@ impl Arguments {
     fn sections(&self) -> Result<Vec<Section>> {
         let has_inputs = |section: &Section| match section {
             Section::AccelSim => self.baseline.is_some() || self.accel_sim.is_some(),
+            Section::Builds => self.against.is_some(),
             Section::Throughput => self.runs.is_some(),
             Section::Threads | Section::Scaling => true,
         };
@@ -93,6 +103,7 @@ fn main() -> Result<()> {
     for section in sections {
         match section {
             Section::AccelSim => recorded::against_accel_sim(&bench)?,
+            Section::Builds => builds::compare(&bench)?,
             Section::Throughput => recorded::throughput(&bench)?,
             Section::Threads => scaling::threads(&bench)?,
             Section::Scaling => scaling::lengths(&bench)?,

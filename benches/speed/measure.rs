@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
@@ -21,6 +22,21 @@ pub struct Usage {
     /// User and system time, of all threads and children.
     pub cpu_seconds: f64,
     pub peak_megabytes: f64,
+}
+
+impl Usage {
+    fn median(timings: &[Self]) -> Self {
+        let median = |figure: fn(&Self) -> f64| {
+            let mut figures: Vec<_> = timings.iter().map(figure).collect();
+            figures.sort_by(f64::total_cmp);
+            figures[figures.len() / 2]
+        };
+        Self {
+            wall_seconds: median(|usage| usage.wall_seconds),
+            cpu_seconds: median(|usage| usage.cpu_seconds),
+            peak_megabytes: median(|usage| usage.peak_megabytes),
+        }
+    }
 }
 
 pub struct Bench<'a> {
@@ -47,24 +63,32 @@ impl<'a> Bench<'a> {
         Ok(path)
     }
 
+    /// The command with which a build replays `trace`.
+    pub fn command(&self, build: &Path, trace: &Path, threads: usize) -> Command {
+        let mut replay = Command::new(build);
+        replay.arg(trace).args(["--gpu", &self.arguments.gpu, "--threads", &threads.to_string()]);
+        replay
+    }
+
     /// The median of several replays.
     pub fn replay(&self, trace: &Path, threads: usize, options: &[&OsStr]) -> Result<Usage> {
-        let mut replay = Command::new(&self.arguments.replay);
-        replay.arg(trace).args(["--gpu", &self.arguments.gpu, "--threads", &threads.to_string()]).args(options);
-        let mut timings = vec![self.time(&mut replay)?];
-        while timings.len() < self.arguments.repeat.get() && timings[0].wall_seconds < LONGEST_REPEATED_SECONDS {
-            timings.push(self.time(&mut replay)?);
+        let mut replay = self.command(&self.arguments.replay, trace, threads);
+        replay.args(options);
+        self.in_turn([replay]).map(|[usage]| usage)
+    }
+
+    /// The median of several runs of each command. They take turns, so that a change in the machine's load hits all alike.
+    pub fn in_turn<const N: usize>(&self, mut commands: [Command; N]) -> Result<[Usage; N]> {
+        let mut timings = [(); N].map(|()| Vec::new());
+        for _ in 0..self.arguments.repeat.get() {
+            for (command, timings) in commands.iter_mut().zip(&mut timings) {
+                timings.push(self.time(command)?);
+            }
+            if timings.iter().any(|timings| timings[0].wall_seconds >= LONGEST_REPEATED_SECONDS) {
+                break;
+            }
         }
-        let median = |figure: fn(&Usage) -> f64| {
-            let mut figures: Vec<_> = timings.iter().map(figure).collect();
-            figures.sort_by(f64::total_cmp);
-            figures[figures.len() / 2]
-        };
-        Ok(Usage {
-            wall_seconds: median(|usage| usage.wall_seconds),
-            cpu_seconds: median(|usage| usage.cpu_seconds),
-            peak_megabytes: median(|usage| usage.peak_megabytes),
-        })
+        Ok(timings.map(|timings| Usage::median(&timings)))
     }
 
     /// Runs `command` once. What it prints goes to [`Bench::log`].
@@ -100,6 +124,20 @@ fn wait(child: u32) -> io::Result<(bool, libc::rusage)> {
 
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// Does `measure` while every core has a thread that only spins.
+pub fn on_busy_cores<T>(measure: impl FnOnce() -> T) -> T {
+    // The threads stop when `measuring` is dropped, even by a panic.
+    let measuring = Arc::new(());
+    for measuring in std::iter::repeat_n(Arc::downgrade(&measuring), cores()) {
+        std::thread::spawn(move || {
+            while measuring.strong_count() > 0 {
+                std::hint::spin_loop();
+            }
+        });
+    }
+    measure()
 }
 
 pub fn warp_instructions(trace: &Path) -> Result<u64> {

@@ -136,7 +136,7 @@ pub fn throughput(bench: &Bench) -> Result<()> {
 
 type Summary = fn(&[f64]) -> f64;
 
-const SUMMARIES: [(&str, Summary); 2] = [
+pub const SUMMARIES: [(&str, Summary); 2] = [
     ("geometric mean", |values| (values.iter().map(|value| value.ln()).sum::<f64>() / values.len() as f64).exp()),
     ("worst", |values| values.iter().copied().fold(f64::INFINITY, f64::min)),
 ];

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use warpline_parser::Trace;
 
-use crate::measure::{Bench, cores, warp_instructions};
-use crate::recorded;
+use crate::measure::{Bench, cores, on_busy_cores, warp_instructions};
 use crate::synthetic::Shape;
 use crate::table::{Table, figure};
+use crate::{builds, recorded};
 
 pub fn threads(bench: &Bench) -> Result<()> {
     let mut subjects = Vec::from_iter(largest_recorded_kernels(bench)?);
@@ -21,10 +21,15 @@ pub fn threads(bench: &Bench) -> Result<()> {
 
 /// The recorded run with the most instructions to a kernel.
 fn largest_recorded_kernels(bench: &Bench) -> Result<Option<(String, PathBuf)>> {
-    let mut sized = Vec::new();
+    let (mut traces, mut sized) = (Vec::new(), Vec::new());
     for run in recorded::runs(bench)? {
-        let trace = run.native(bench)?;
-        sized.push((warp_instructions(&trace)? / Trace::open(&trace)?.kernel_count().max(1), run.name, trace));
+        traces.push((run.name.clone(), run.native(bench)?));
+    }
+    for folder in &bench.arguments.traces {
+        traces.extend(builds::traces(bench, folder)?);
+    }
+    for (name, trace) in traces {
+        sized.push((warp_instructions(&trace)? / Trace::open(&trace)?.kernel_count().max(1), name, trace));
     }
     Ok(sized.into_iter().max().map(|(_, name, trace)| (name, trace)))
 }
@@ -51,6 +56,12 @@ fn thread_table(bench: &Bench, name: &str, trace: &Path) -> Result<()> {
             cells.push(format!("{:.1}%", 100.0 * *fraction));
         }
         table.row(&format!("{threads}{}", if threads > cores { " (more than the cores)" } else { "" }), cells);
+    }
+    let commands = [1, cores].map(|threads| bench.command(&bench.arguments.replay, trace, threads));
+    let busy = on_busy_cores(|| bench.in_turn(commands))?;
+    for (threads, usage) in [1, cores].into_iter().zip(busy) {
+        let figures = [usage.wall_seconds, usage.cpu_seconds, busy[0].wall_seconds / usage.wall_seconds];
+        table.row(&format!("{threads}, on busy cores"), figures.map(figure));
     }
     for (serial, threads) in serial.into_iter().flat_map(|serial| [(serial, 16.0), (serial, 64.0)]) {
         let speed_up = 1.0 / (serial + (1.0 - serial) / threads);

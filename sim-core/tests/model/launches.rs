@@ -137,6 +137,22 @@ fn a_child_starts_at_its_launch_and_its_parent_ends_with_it() {
 }
 
 #[test]
+fn a_result_that_waits_for_an_earlier_launch_keeps_all_its_counts() {
+    let mut second = stream(4);
+    second.launch.stream = StreamId(2);
+    let second_result = |nanoseconds| {
+        let mut first =
+            kernel(1, 1, |_, _| vec![op("NANOSLEEP", &[], &[]).immediates(&[nanoseconds]), op("NOP", &[], &[])]);
+        first.launch.stream = StreamId(1);
+        let results = replay_all(&Simulator::new(gpu(&[])), [Command::Launch(first), Command::Launch(second.clone())]);
+        (end(&results[0]) > end(&results[1]), results[1].instructions.clone(), results[1].memory.clone())
+    };
+    let (at_once, waited) = (second_result(1), second_result(1_000_000));
+    assert_eq!((at_once.0, waited.0), (false, true));
+    assert_eq!((at_once.1, at_once.2), (waited.1, waited.2));
+}
+
+#[test]
 fn children_of_one_block_run_in_order_and_their_parameters_add_up() {
     let commands = [Command::Launch(arithmetic(2, 1)), child(2, 0, 1, 16), child(3, 0, 2, 520), child(4, 1, 1, 56)];
     let mut results = Vec::new();
