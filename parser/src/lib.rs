@@ -78,7 +78,7 @@ mod wtrace;
 #[cfg(feature = "formats")]
 pub use {
     common::run_info::RunInfo,
-    footprint::{Footprint, LaunchScan, estimate_touched},
+    footprint::{Footprint, LaunchScan, estimate_touched, estimate_touched_between},
     text::AccelSimWriter,
     trace::Trace,
     warnings::Warnings,

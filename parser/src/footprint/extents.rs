@@ -21,17 +21,55 @@ struct Extent {
     last: u64,
     sectors: u64,
     written: bool,
+    /// The highest line of the earlier probes, and the lowest of the last probe.
+    earlier_end: u64,
+    last_start: u64,
 }
 
 impl Extent {
     fn add(&mut self, other: Self) {
         (self.first, self.last) = (self.first.min(other.first), self.last.max(other.last));
+        self.earlier_end = self.earlier_end.max(other.earlier_end);
+        self.last_start = self.last_start.min(other.last_start);
         self.sectors += other.sectors;
+    }
+
+    /// What is used by `scale` times as many blocks as the probes.
+    fn touched(self, scale: f64) -> Touched {
+        let Self { first, last, sectors, written, .. } = self;
+        let (address, bytes) = (first * LINE_BYTES, (last - first + 1).saturating_mul(LINE_BYTES));
+        let traffic = (sectors * SECTOR_BYTES) as f64 * scale;
+        match traffic >= DENSE * bytes as f64 {
+            true => Touched { address, bytes, written },
+            // Which lines they use is unknown, but as many others push as much out of L2.
+            false => Touched { address: address ^ ELSEWHERE, bytes: traffic as u64, written },
+        }
     }
 }
 
-/// The arrays that `blocks` blocks of a kernel use, if the recorded blocks numbered `probes` lie at their two ends.
-pub fn estimate_touched(kernel: &Kernel, probes: &[u64], blocks: u64) -> Result<Vec<Touched>> {
+/// The arrays that all blocks of a kernel use, if the recorded blocks numbered `probes` lie at the two ends of its grid.
+pub fn estimate_touched(kernel: &Kernel, probes: &[u64]) -> Result<Vec<Touched>> {
+    let scale = kernel.launch.grid.volume() as f64 / probes.len() as f64;
+    Ok(arrays(kernel, probes)?.into_iter().map(|array| array.touched(scale)).collect())
+}
+
+/// The arrays that the blocks between two recorded ones use.
+pub fn estimate_touched_between(kernel: &Kernel, before: u64, after: u64) -> Result<Vec<Touched>> {
+    let blocks = kernel.blocks.index(after)? - kernel.blocks.index(before)? - 1;
+    let without_after = |array: Extent| match array.last_start {
+        // What the later block is the first to reach must not be in L2 yet.
+        start if array.earlier_end < start && array.first < start => {
+            Extent { last: array.last.min(start - 1), ..array }
+        }
+        _ => array,
+    };
+    Ok(arrays(kernel, &[before, after])?
+        .into_iter()
+        .map(|array| without_after(array).touched(blocks as f64 / 2.0))
+        .collect())
+}
+
+fn arrays(kernel: &Kernel, probes: &[u64]) -> Result<Vec<Extent>> {
     let mut extents = extents_by_instruction(kernel, probes)?;
     // The instructions of an unrolled loop share an array.
     extents.sort_by_key(|extent| (extent.written, extent.first));
@@ -39,30 +77,23 @@ pub fn estimate_touched(kernel: &Kernel, probes: &[u64], blocks: u64) -> Result<
         let overlaps = next.written == kept.written && next.first <= kept.last + 1;
         overlaps.then(|| kept.add(*next)).is_some()
     });
-    let touched = |Extent { first, last, sectors, written }| {
-        let bytes = (last - first + 1).saturating_mul(LINE_BYTES);
-        let traffic = (sectors * SECTOR_BYTES) as f64 * blocks as f64 / probes.len() as f64;
-        match traffic >= DENSE * bytes as f64 {
-            true => Touched { address: first * LINE_BYTES, bytes, written },
-            // Which lines they use is unknown, but as many others push as much out of L2.
-            false => Touched { address: (first * LINE_BYTES) ^ ELSEWHERE, bytes: traffic as u64, written },
-        }
-    };
-    Ok(extents.into_iter().map(touched).collect())
+    Ok(extents)
 }
 
 fn extents_by_instruction(kernel: &Kernel, probes: &[u64]) -> Result<Vec<Extent>> {
     let accesses = Accesses::of(&kernel.launch, &kernel.code);
     let (mut extents, mut batch) = (BTreeMap::new(), Batch::default());
     for &probe in probes {
-        let mut warps = kernel.blocks.open(probe)?.warps;
+        let (mut warps, is_last) = (kernel.blocks.open(probe)?.warps, probes.last() == Some(&probe));
         // The warps take turns, since the frames of a long block hold a piece of each.
         while !warps.is_empty() {
             for mut warp in std::mem::take(&mut warps) {
                 if warp.read_more(&mut batch)? {
                     accesses.visit(&batch, |used| {
                         let sectors = used.sectors.count_ones().into();
-                        let new = Extent { first: used.line, last: used.line, sectors, written: used.writes };
+                        let (line, written) = (used.line, used.writes);
+                        let (earlier_end, last_start) = if is_last { (0, line) } else { (line, u64::MAX) };
+                        let new = Extent { first: line, last: line, sectors, written, earlier_end, last_start };
                         extents.entry(used.instruction).and_modify(|old: &mut Extent| old.add(new)).or_insert(new);
                     });
                     warps.push(warp);

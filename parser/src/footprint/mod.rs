@@ -8,7 +8,7 @@ use std::hash::{BuildHasherDefault, Hasher};
 
 use rustc_hash::FxHasher;
 
-pub use self::extents::estimate_touched;
+pub use self::extents::{estimate_touched, estimate_touched_between};
 pub use self::scan::LaunchScan;
 use crate::{AccessProperty, Code, Command, CopyKind, Launch, StreamId, Touched};
 

@@ -62,9 +62,7 @@ impl Skipped {
 fn arrays_of(command: &Command) -> Result<Vec<Touched>> {
     let array = |address, bytes, written| Touched { address, bytes, written };
     Ok(match *command {
-        Command::Launch(ref kernel) => {
-            estimate_touched(kernel, &probes(kernel.blocks.count()), kernel.launch.grid.volume())?
-        }
+        Command::Launch(ref kernel) => estimate_touched(kernel, &probes(kernel.blocks.count()))?,
         Command::Copy { kind, destination, source, bytes, .. } => {
             let read = (kind != CopyKind::HostToDevice).then_some(array(source, bytes, false));
             read.into_iter()

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use warpline_parser::{Batch, Block, Blocks, Kernel, Result, Touched, WarpReader, estimate_touched};
+use warpline_parser::{Batch, Block, Blocks, Kernel, Result, Touched, WarpReader, estimate_touched_between};
 use warpline_sim_core::{Counter, KernelResult};
 use warpline_tracer::sample::choose_waves;
 
@@ -53,12 +53,8 @@ impl Waves {
         let Some(chosen) = chosen else { return Ok(None) };
         let (mut stretches, mut first) = (Vec::<Stretch>::new(), 0);
         for recorded in chosen {
-            let mut touched = Vec::new();
-            if let Some(before) = stretches.last().map(|last| last.recorded.end - 1) {
-                let gap = kernel.blocks.index(recorded.start)? - kernel.blocks.index(before)? - 1;
-                touched = estimate_touched(kernel, &[before, recorded.start], gap)?;
-            }
-            let skipped_before = interleave(&touched, l2_bytes);
+            let gap = |last: &Stretch| estimate_touched_between(kernel, last.recorded.end - 1, recorded.start);
+            let skipped_before = interleave(&stretches.last().map(gap).transpose()?.unwrap_or_default(), l2_bytes);
             stretches.push(Stretch { recorded, first, skipped_before, warp_instructions: Arc::default() });
             first += stretches[stretches.len() - 1].blocks();
         }
@@ -82,6 +78,16 @@ impl Waves {
         let inner = self.stretches.get(1..self.stretches.len() - 1).unwrap_or_default();
         let points: Vec<_> = inner.iter().map(mean_block).collect();
         let (typical, slope) = (mean(&points), slope(&points));
+        if std::env::var_os("DBG").is_some() {
+            eprintln!(
+                "DBG {} {:?}",
+                timed.cycles,
+                points
+                    .iter()
+                    .map(|p| (p.instructions as u64, (p.cycles * self.wave as f64) as u64))
+                    .collect::<Vec<_>>()
+            );
+        }
 
         let blocks = (facts.blocks - self.count()) as f64;
         let instructions = facts.warp_instructions.saturating_sub(timed.counters[Counter::WarpInstructions]) as f64;
