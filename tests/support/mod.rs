@@ -3,6 +3,7 @@
 
 pub mod commands;
 pub mod cpu;
+pub mod cublas;
 pub mod cuda;
 pub mod processes;
 pub mod replay;

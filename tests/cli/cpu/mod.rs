@@ -2,6 +2,7 @@
 
 mod accesses;
 mod answers;
+mod cublas;
 mod driver;
 mod endings;
 mod failures;

@@ -1,4 +1,5 @@
 //! The CPU back end against a real H100, and on the other architectures and CUDA 12.
 
 mod architectures;
+mod cublas;
 mod h100;

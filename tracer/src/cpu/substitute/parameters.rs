@@ -25,12 +25,12 @@ struct ScalarArgument {
 #[derive(IntoBytes, Immutable)]
 #[repr(C)]
 struct ProductArgument {
+    sizes: [u32; 3],
+    k_per_split: u32,
     /// A, B, C, D, the bias and the auxiliary matrix.
     matrices: [MatrixArgument; 6],
     scales: [MatrixArgument; 5],
     alpha_and_beta: [ScalarArgument; 2],
-    sizes: [u32; 3],
-    k_per_split: u32,
 }
 
 impl From<Matrix> for MatrixArgument {
@@ -53,12 +53,12 @@ pub(super) fn arguments(product: &Product, tiling: &Tiling, k_per_split: u32) ->
     let Product { m, n, k, a, b, d, epilogue, .. } = *product;
     let (beta, c) = epilogue.addend.unzip();
     let argument = ProductArgument {
+        sizes: [m, n, k],
+        k_per_split,
         matrices: [Some(a), Some(b), c, Some(d), epilogue.bias, epilogue.auxiliary]
             .map(|matrix| matrix.map(Into::into).unwrap_or_default()),
         scales: epilogue.scales.map(|of| [of.a, of.b, of.c, of.d, of.largest].map(Into::into)).unwrap_or_default(),
         alpha_and_beta: [epilogue.alpha, beta].map(|scalar| scalar.map(Into::into).unwrap_or_default()),
-        sizes: [m, n, k],
-        k_per_split,
     };
     let mut arguments = vec![argument.as_bytes().to_vec()];
     if tiling.family == Family::Wgmma {

@@ -252,6 +252,10 @@ impl Product {
         if self.n > 1 && (self.m == 1 || self.d.row_stride != 1) {
             self = Self { m: self.n, n: self.m, a: self.b, b: self.a, ..self }.with_results(Matrix::transposed);
         }
+        if self.batches == 1 {
+            let single = |matrix| Matrix { batch_stride: 0, ..matrix };
+            self = Self { a: single(self.a), b: single(self.b), ..self }.with_results(single);
+        }
         if self.m == 1 {
             self.a.row_stride = 0;
         }

@@ -142,66 +142,70 @@ impl Tiling {
         Self { family, m, n, k, part: [1, 1], threads, stages: 2, cluster: 1, blocks_per_sm, shared_bytes }
     }
 
-    /// There is none if the shape does not suit the product or the GPU.
+    /// Takes as many blocks for an SM as leave each a long enough ring. There is none if the shape does not suit the
+    /// product or the GPU.
     fn new(family: Family, shape: Shape, product: &Product, gpu: &DeviceProperties) -> Option<Self> {
         let ([m, n], part, threads, mut most_blocks) = shape;
         let (Product { a, b, .. }, sum_bytes) = (product, product.sum().bytes());
-        let (mut k, mut slices, mut most_stages, mut cluster) = (128 / a.element.bytes(), 1, 6, 1);
-        match family {
+        let (line, mut slices, mut cluster) = (128 / a.element.bytes(), 1, 1);
+        let is_unaligned = a.chunk(product.m, product.k).min(b.chunk(product.n, product.k)) == 1;
+        // The depths to try, and the most stages that are of use.
+        let (depths, most_stages) = match family {
             Family::Simt => {
-                slices = threads / (m / part[0] * (n / part[1]));
-                (k, most_stages) = (16.max(8 * slices), 3);
                 // The sums must fit in registers.
                 (part[0] * part[1] * sum_bytes <= 512).then_some(())?;
                 most_blocks = (most_blocks * 4 / sum_bytes).max(1);
+                slices = threads / (m / part[0] * (n / part[1]));
+                (vec![16.max(8 * slices)], if gpu.architecture < 80 { 2 } else { 3 })
             }
             Family::Wgmma => {
                 (b.is_k_major() || n >= 64).then_some(())?;
                 cluster = if n >= 128 && product.m.div_ceil(m).is_multiple_of(2) { 2 } else { 1 };
-                most_stages = 8;
+                (vec![line], 8)
             }
-            _ if gpu.architecture < 80
-                || [a.chunk(product.m, product.k), b.chunk(product.n, product.k)].contains(&1) =>
-            {
-                // These tiles go through registers.
-                (k, most_stages) = (k / 2, 2);
-            }
-            _ => {}
-        }
-        let (stage_bytes, other_bytes) = match family {
-            Family::Wgmma => ((m + n) * 128 + 16, 1024),
-            _ => (padded_tile_bytes(a, m, k) + padded_tile_bytes(b, n, k), 0),
+            // These tiles go through registers.
+            _ if gpu.architecture < 80 || is_unaligned && a.element.bytes() < 4 => (vec![line / 2], 2),
+            _ => (vec![line, line / 2], 6),
         };
-        let staged_bytes = slices * n * (m + 4) * sum_bytes;
-        (1..=most_blocks).rev().find_map(|blocks_per_sm| {
+        let fit = |blocks_per_sm: u32, k, least_stages: u32| {
+            let (stage_bytes, other_bytes) = match family {
+                Family::Wgmma => ((m + n) * 128 + 16, 1024),
+                _ => (padded_tile_bytes(a, m, k) + padded_tile_bytes(b, n, k), 0),
+            };
             let room = gpu.shared_bytes_per_sm / blocks_per_sm - gpu.reserved_shared_bytes_per_block;
             let stages = ((room - other_bytes) / stage_bytes).min(most_stages);
-            let shared_bytes = (stages * stage_bytes + other_bytes).max(staged_bytes);
-            let fits = stages >= if blocks_per_sm == 1 { 2 } else { most_stages.min(3) } && shared_bytes <= room;
-            fits.then_some(Self { family, m, n, k, part, threads, stages, cluster, blocks_per_sm, shared_bytes })
-        })
+            let shared_bytes = (stages * stage_bytes + other_bytes).max(slices * n * (m + 4) * sum_bytes);
+            let tiling = Self { family, m, n, k, part, threads, stages, cluster, blocks_per_sm, shared_bytes };
+            (stages >= least_stages.min(most_stages) && shared_bytes <= room).then_some(tiling)
+        };
+        let mut fitting =
+            (1..=most_blocks).rev().flat_map(|blocks| depths.iter().filter_map(move |&k| fit(blocks, k, 3)));
+        fitting.next().or_else(|| fit(1, depths[0], 2))
     }
 
     fn of_vector_product(product: &Product, gpu: &DeviceProperties) -> Self {
-        /// The loads that a thread has in flight.
-        const LOADS: u32 = 4;
-        let chunk = product.a.chunk(product.m, product.k);
+        let (Product { a, b, .. }, chunk) = (product, product.a.chunk(product.m, product.k));
         let fills_gpu = |rows| product.m.div_ceil(rows).saturating_mul(product.batches) >= gpu.sms * 7 / 8;
-        let (threads, m, k) = if product.a.is_k_major() {
+        // The rows of a block, and the depth that it covers with one load in each thread.
+        let (threads, m, depth) = if a.is_k_major() {
             let lanes = match product.k / chunk {
                 ..=32 => 8,
                 512.. if !fills_gpu(16) => 256,
                 _ => 32,
             };
-            (256, 256 / lanes, lanes * chunk * LOADS)
+            (256, 256 / lanes, lanes * chunk)
         } else {
             // A block reads at least two sectors of each column.
-            let least_lanes = (64 / (chunk * product.a.element.bytes())).min(32);
-            let lanes =
-                [32, 16, 8].into_iter().find(|&lanes| lanes <= least_lanes || fills_gpu(lanes * chunk)).unwrap_or(4);
-            (512, lanes * chunk, 512 / lanes * LOADS)
+            let least_lanes = (64 / (chunk * a.element.bytes())).min(32);
+            let lanes = [32, 16, 8].into_iter().find(|&lanes| lanes <= least_lanes || fills_gpu(lanes * chunk));
+            let lanes = lanes.unwrap_or(4);
+            (512, lanes * chunk, 512 / lanes)
         };
-        Self::plain(Family::Gemv, [m, 1, k], threads, 1024 / threads, threads / 32 * (m + 4) * product.sum().bytes())
+        // The loads that a thread has in flight. A vector that comes an element at a time takes more registers.
+        let has_room = !a.is_k_major() || b.chunk(1, product.k) >= chunk;
+        let loads = if has_room && product.k >= 8 * depth { 8 } else { 4 };
+        let shared_bytes = threads / 32 * (m + 4) * product.sum().bytes();
+        Self::plain(Family::Gemv, [m, 1, depth * loads], threads, 1024 / threads, shared_bytes)
     }
 
     pub(super) fn of_reduction(product: &Product) -> Self {

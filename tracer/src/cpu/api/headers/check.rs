@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use super::{driver, graphs, newer, properties, runtime};
+use super::{cublas, driver, graphs, newer, properties, runtime};
 
 pub(in crate::cpu::api) const CUDA_13: &str = "target/cuda13/include";
 
@@ -43,9 +43,16 @@ fn assert_headers_agree<const V12: usize, const V13: usize>(headers: &str) {
 }
 
 pub(in crate::cpu::api) fn assert_claims_hold(claims: &[String], headers: &str) {
+    assert_claims_hold_with(claims, headers, &[]);
+}
+
+/// `more` are the paths of further headers to include.
+fn assert_claims_hold_with(claims: &[String], headers: &str, more: &[String]) {
     let checks: String = claims.iter().map(|claim| format!("if (!({claim})) puts(\"{claim}\");\n")).collect();
     let includes = ["stddef.h", "stdio.h", "cuda.h", "cuda_runtime_api.h", "fatbinary_section.h"];
-    let source = includes.map(|name| format!("#include <{name}>\n")).concat() + &format!("int main() {{\n{checks}}}");
+    let includes = includes.into_iter().chain(more.iter().map(String::as_str));
+    let source =
+        includes.map(|name| format!("#include <{name}>\n")).collect::<String>() + &format!("int main() {{\n{checks}}}");
 
     let folder = warpline_parser::files::private_folder().unwrap();
     fs::write(folder.path().join("claims.cpp"), source).unwrap();
@@ -66,4 +73,13 @@ fn the_headers_of_cuda_13_agree() {
 #[ignore = "needs CUDA 12, which .ci/cuda12.sh installs"]
 fn the_headers_of_cuda_12_agree() {
     assert_headers_agree::<1, 0>("target/cuda12/targets/x86_64-linux/include");
+}
+
+#[test]
+#[ignore = "needs the cuBLAS that comes with PyTorch, which .ci/python.sh installs"]
+fn the_headers_of_cublas_agree() {
+    let versions = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../target/python/lib")).unwrap();
+    let header = versions.flatten().next().unwrap().path().join("site-packages/nvidia/cu13/include/cublasLt.h");
+    let claims = [cublas::structure_claims::<0, 1>(), cublas::constant_claims()];
+    assert_claims_hold_with(&claims.concat(), CUDA_13, &[header.display().to_string()]);
 }

@@ -14,14 +14,16 @@ struct Tile {
     static constexpr int PITCH = LENGTH + (K_MAJOR || sizeof(T) != 4 ? 16 : 32) / sizeof(T);
     static constexpr int BYTES = ceil_div(LINES * PITCH * sizeof(T), 16) * 16, CHUNK_BYTES = CHUNK * sizeof(T);
     static constexpr int THREADS_PER_LINE = LENGTH / CHUNK, LINES_PER_PASS = THREADS / THREADS_PER_LINE;
-    static constexpr int PASSES = ceil_div(LINES, LINES_PER_PASS);
+    static constexpr int PASSES = ceil_div(LINES, LINES_PER_PASS), PASS_BYTES = LINES_PER_PASS * PITCH * sizeof(T);
     static_assert(THREADS % THREADS_PER_LINE == 0);
     // Otherwise the chunks go through registers.
     static constexpr bool IS_ASYNCHRONOUS = __CUDA_ARCH__ >= 800 && CHUNK_BYTES >= 4;
 
-    static int offset(int row, int k) { return K_MAJOR ? row * PITCH + k : k * PITCH + row; }
+    // In bytes, as all places in shared memory are.
+    static constexpr u32 offset(int row, int k) { return (K_MAJOR ? row * PITCH + k : k * PITCH + row) * sizeof(T); }
 
     const int line = threadIdx.x / THREADS_PER_LINE, place = threadIdx.x % THREADS_PER_LINE * CHUNK;
+    const u32 own = opaque((line * PITCH + place) * sizeof(T));
     const T* next;
     i64 line_stride;
     // How much of the matrix lies beyond this thread's first chunk.
@@ -36,80 +38,97 @@ struct Tile {
     }
 
     bool has_line() const { return LINES >= LINES_PER_PASS || line < LINES; }
-    T* destination(T* tile, int pass) const { return tile + (line + pass * LINES_PER_PASS) * PITCH + place; }
 
-    // Starts to copy the next tile. What lies outside the matrix becomes zero.
-    void fetch(T* tile) {
+    // Starts one of several shares of the copy of the next tile. What lies outside the matrix becomes zero.
+    void fetch(char* tile, int share, int shares) {
         if (!has_line()) return;
-        const int lines_left = K_MAJOR ? (depth_left > 0 ? rows_left : 0) : (rows_left > 0 ? depth_left : 0);
-        const T* from = next;
+        const int lines_left = opaque(K_MAJOR ? (depth_left > 0 ? rows_left : 0) : (rows_left > 0 ? depth_left : 0));
+        const u32 to = opaque(shared_address(tile + own));
 #pragma unroll
-        for (int pass = 0; pass < PASSES; pass++, from += LINES_PER_PASS * line_stride) {
+        for (int pass = 0; pass < PASSES; pass++) {
+            if (pass * shares / PASSES != share) continue;
+            const T* from = next + pass * LINES_PER_PASS * line_stride;
             const bool exists = pass * LINES_PER_PASS < lines_left;
-            if constexpr (IS_ASYNCHRONOUS) copy_async(destination(tile, pass), from, exists);
+            if constexpr (IS_ASYNCHRONOUS) copy_async(to + pass * PASS_BYTES, from, exists);
             else held[pass] = Vector<T, CHUNK>::load_or_zero(from, exists);
         }
-        next += K_MAJOR ? TILE_K : TILE_K * line_stride, depth_left -= TILE_K;
+        if (share == shares - 1) next += K_MAJOR ? TILE_K : TILE_K * line_stride, depth_left -= TILE_K;
     }
 
     // Ends a copy through registers.
-    void deposit(T* tile) const {
+    void deposit(char* tile) const {
         if (IS_ASYNCHRONOUS || !has_line()) return;
 #pragma unroll
-        for (int pass = 0; pass < PASSES; pass++) held[pass].store(destination(tile, pass));
+        for (int pass = 0; pass < PASSES; pass++) held[pass].store(reinterpret_cast<T*>(tile + own + pass * PASS_BYTES));
     }
 
     // Only copies of 16 bytes can pass L1 by.
-    static void copy_async(T* to, const T* from, bool exists) {
-        const u32 address = shared_address(to), is_absent = !exists;
+    static void copy_async(u32 to, const T* from, bool exists) {
+        const int bytes = exists ? CHUNK_BYTES : 0;
         if constexpr (CHUNK_BYTES == 16)
-            asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }"
-                         ::"r"(address), "l"(from), "r"(is_absent));
+            asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes));
         else
-            asm volatile("{ .reg .pred p; setp.ne.u32 p, %2, 0; cp.async.ca.shared.global [%0], [%1], %3, p; }"
-                         ::"r"(address), "l"(from), "r"(is_absent), "n"(CHUNK_BYTES));
+            asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(to), "l"(from), "r"(bytes), "n"(CHUNK_BYTES));
     }
 };
 
 using TileA = Tile<InputA, TILE_M, A_IS_K_MAJOR, A_CHUNK>;
 using TileB = Tile<InputB, TILE_N, B_IS_K_MAJOR, B_CHUNK>;
 
-inline void commit_copies() {
-    if constexpr (__CUDA_ARCH__ >= 800) asm volatile("cp.async.commit_group;" ::: "memory");
-}
+// A kernel calls `fetch` and then `advance` for each pair of tiles. Shared memory is free after the last `advance`.
+class Pipeline {
+public:
+    // Returns when the first tiles have come.
+    Pipeline(const Product& product, const Work& work)
+        : a(product.a, work, work.row, product.m), b(product.b, work, work.column, product.n), unused(work.depth) {
+#pragma unroll 1
+        for (vacant = 0; vacant < (STAGES - 1) * STAGE_BYTES; vacant += STAGE_BYTES) {
+            has_more = vacant / STAGE_BYTES * TILE_K < work.depth;
+            fetch(), deposit();
+        }
+        wait();
+    }
 
-// Waits until all threads' copies have ended, apart from those of the last PENDING commits.
-template <int PENDING>
-void wait_for_copies() {
-    if constexpr (__CUDA_ARCH__ >= 800) asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
-    __syncthreads();
-}
+    const char* tile_a() const { return shared_memory + current; }
+    const char* tile_b() const { return tile_a() + TileA::BYTES; }
+    bool has_tiles() const { return unused > 0; }
 
-// Calls `multiply(a, b, part)` for each of the PARTS parts of each pair of tiles. Shared memory is free afterwards.
-template <int PARTS, class Multiply>
-void for_each_tile(const Product& product, const Work& work, Multiply multiply) {
-    constexpr int STAGE_BYTES = TileA::BYTES + TileB::BYTES;
+    // Starts to fill the buffer that was used last. A kernel can spread that among its arithmetic, a share at a time.
+    void fetch(int share = 0, int shares = 1) {
+        if (has_more) {
+            a.fetch(shared_memory + vacant, share, shares);
+            b.fetch(shared_memory + vacant + TileA::BYTES, share, shares);
+        }
+        if (__CUDA_ARCH__ >= 800 && share == shares - 1) asm volatile("cp.async.commit_group;" ::: "memory");
+    }
+
+    // Waits for the next tiles. The thread has read all that it needs of the current ones.
+    void advance() {
+        deposit();
+        vacant = current, current = current == (STAGES - 1) * STAGE_BYTES ? 0 : current + STAGE_BYTES;
+        unused -= TILE_K;
+        wait();
+    }
+
+private:
+    static constexpr u32 STAGE_BYTES = TileA::BYTES + TileB::BYTES;
     static_assert(STAGES * STAGE_BYTES <= SHARED_BYTES);
-    const auto tile_a = [](int stage) { return reinterpret_cast<InputA*>(shared_memory + stage * STAGE_BYTES); };
-    const auto tile_b = [&](int stage) { return reinterpret_cast<InputB*>(tile_a(stage)) + TileA::BYTES / sizeof(InputB); };
-    TileA a(product.a, work, work.row, product.m);
-    TileB b(product.b, work, work.column, product.n);
-    const int steps = ceil_div(work.depth, TILE_K);
-#pragma unroll 1
-    for (int stage = 0; stage < STAGES - 1; stage++) {
-        if (stage < steps) a.fetch(tile_a(stage)), b.fetch(tile_b(stage)), a.deposit(tile_a(stage)), b.deposit(tile_b(stage));
-        commit_copies();
+
+    void deposit() const {
+        if (has_more) a.deposit(shared_memory + vacant), b.deposit(shared_memory + vacant + TileA::BYTES);
     }
-#pragma unroll 1
-    for (int step = 0, stage = 0, vacant = STAGES - 1; step < steps; step++) {
-        wait_for_copies<STAGES - 2>();
-        const bool has_more = step + STAGES - 1 < steps;
-        if (has_more) a.fetch(tile_a(vacant)), b.fetch(tile_b(vacant));
-        commit_copies();
-#pragma unroll
-        for (int part = 0; part < PARTS; part++) multiply(tile_a(stage), tile_b(stage), part);
-        if (has_more) a.deposit(tile_a(vacant)), b.deposit(tile_b(vacant));
-        vacant = stage, stage = stage + 1 == STAGES ? 0 : stage + 1;
+
+    void wait() {
+        if (__CUDA_ARCH__ >= 800) asm volatile("cp.async.wait_group %0;" ::"n"(STAGES - 2) : "memory");
+        __syncthreads();
+        has_more = unused > (STAGES - 1) * TILE_K;
     }
-    __syncthreads();
-}
+
+    TileA a;
+    TileB b;
+    // The depth from the current tiles on, and whether it reaches the vacant buffer.
+    int unused;
+    bool has_more;
+    // Where two of the buffers start.
+    u32 current = 0, vacant;
+};

@@ -39,6 +39,7 @@ struct Scalar {
 
 // D = activation(alpha * A * transpose(B) + beta * C + bias). A is m by k, B is n by k, and the others are m by n.
 struct Product {
+    int m, n, k, k_per_split;
     Matrix<InputA> a;
     Matrix<InputB> b;
     Matrix<Addend> c;
@@ -48,7 +49,6 @@ struct Product {
     // The scales of FP8, and the place for the largest magnitude in D. Any of them may have no address.
     Matrix<float> scale_a, scale_b, scale_c, scale_d, largest;
     Scalar alpha, beta;
-    int m, n, k, k_per_split;
 };
 
 // The grid has the tiles of D along x, the splits of k along y, and the batch along z.
@@ -63,7 +63,7 @@ struct Work {
     explicit Work(const Product& product) {
         const u32 rows = ceil_div(product.m, TILE_M), columns = ceil_div(product.n, TILE_N);
         row = blockIdx.x * TILE_M, column = 0;
-        if (columns > 1) {
+        if (TILE_N > 1 && columns > 1) {
             const u32 first = blockIdx.x / (BAND * columns) * BAND, height = min(BAND, rows - first);
             const u32 place = blockIdx.x - first * columns;
             row = (first + place % height) * TILE_M, column = place / height * TILE_N;
@@ -76,3 +76,10 @@ struct Work {
 extern __shared__ __align__(16) char shared_memory[];
 
 inline u32 shared_address(const void* pointer) { return __cvta_generic_to_shared(pointer); }
+
+// Hides how a value came about. The compiler then keeps it in one register, and adds constants to it in the accesses
+// that use it, where it would otherwise compute an address for each.
+inline u32 opaque(u32 value) {
+    asm("" : "+r"(value));
+    return value;
+}

@@ -32,9 +32,16 @@ void wait(u32 mbarrier, u32 parity) {
                  ::"r"(mbarrier), "r"(parity) : "memory");
 }
 
+// True in one lane of a warp.
+bool is_elected() {
+    u32 elected;
+    asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
+    return elected;
+}
+
 void sync_cluster() {
     if constexpr (CLUSTER == 1) __syncthreads();
-    else asm volatile("barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;" ::: "memory");
+    else asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::: "memory");
 }
 
 // Loads this block's share of the boxes of a tile, for all SHARERS blocks that need it.
@@ -73,8 +80,8 @@ void produce(const Product& product, const Work& work, const TensorMap& a, const
 // eight lines, and the swizzle.
 template <bool IS_K_MAJOR>
 u64 describe(u32 tile, int part) {
-    const u32 address = tile % (1 << 18) + part * (IS_K_MAJOR ? 32 : BOX_BYTES / PARTS);
-    return address / 16 | BOX_BYTES / 16 << 16 | u64(PATTERN_BYTES / 16) << 32 | 1ull << 62;
+    const u32 constant = part * (IS_K_MAJOR ? 32 : BOX_BYTES / PARTS) / 16 | BOX_BYTES / 16 << 16;
+    return opaque(tile % (1 << 18) / 16) + constant | u64(PATTERN_BYTES / 16) << 32 | 1ull << 62;
 }
 
 // Tells each block that writes to a buffer that this warp group has read it.
@@ -110,15 +117,15 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     const Work work(product);
     // The shuffle tells the compiler that all lanes agree, so that it can use uniform registers.
     const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
-    if (threadIdx.x < STAGES) {
-        Ring ring;
-        ring.stage = threadIdx.x;
-        asm volatile("mbarrier.init.shared.b64 [%0], 1; mbarrier.init.shared.b64 [%1], %2; fence.proxy.async.shared::cta;"
-                     ::"r"(ring.full()), "r"(ring.empty()), "n"(GROUPS * CLUSTER) : "memory");
+    if (warp == 0 && is_elected()) {
+        for (Ring ring; ring.parity == 0; ring.advance())
+            asm volatile("mbarrier.init.shared.b64 [%0], 1; mbarrier.init.shared.b64 [%1], %2;"
+                         ::"r"(ring.full()), "r"(ring.empty()), "n"(GROUPS * CLUSTER) : "memory");
+        asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     }
     sync_cluster();
     if (warp == CONSUMERS / 32) {
-        if (threadIdx.x == CONSUMERS) produce(product, work, a, b);
+        if (is_elected()) produce(product, work, a, b);
         __syncwarp();
         sync_cluster();
         return;
