@@ -86,13 +86,13 @@ fn seconds(gpu: &str, case: &str) -> f64 {
     let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
     let cycles: u64 =
         report["kernels"].as_array().unwrap().iter().map(|kernel| kernel["cycles"].as_u64().unwrap()).sum();
-    cycles as f64 / (1e6 * f64::from(Gpu::preset(gpu).unwrap().properties().clock_mhz))
+    cycles as f64 / (1e6 * f64::from(Gpu::preset(gpu).unwrap().device_properties().clock_mhz))
 }
 
 #[test]
 fn a_large_product_reaches_70_percent_of_the_tensor_peak() {
     for (gpu, multiply_adds_per_sm_cycle) in [("h100", 2048.0), ("a100", 1024.0)] {
-        let device = Gpu::preset(gpu).unwrap().properties();
+        let device = Gpu::preset(gpu).unwrap().device_properties();
         let peak = multiply_adds_per_sm_cycle * f64::from(device.sms * device.clock_mhz) * 1e6;
         let share = 4096_f64.powi(3) / seconds(gpu, "bf16 tn 4096x4096x4096") / peak;
         assert!(share >= 0.7, "{gpu}: {share}");
@@ -102,7 +102,7 @@ fn a_large_product_reaches_70_percent_of_the_tensor_peak() {
 #[test]
 fn a_batch_of_one_reaches_70_percent_of_dram_bandwidth() {
     for gpu in ["h100", "a100"] {
-        let device = Gpu::preset(gpu).unwrap().properties();
+        let device = Gpu::preset(gpu).unwrap().device_properties();
         let peak = 2e6 * f64::from(device.memory_clock_mhz) * f64::from(device.memory_bus_bits / 8);
         for transposes in ["tn", "nn"] {
             let share = 2.0 * 8192.0 * 4096.0 / seconds(gpu, &format!("bf16 {transposes} 8192x1x4096")) / peak;

@@ -75,6 +75,15 @@ inline void check_settings_and_copies() {
     SUCCEED("LtMatmulDescGetAttribute", operation.handle, TRANSB, &mode, sizeof mode, &bytes);
     REQUIRE(mode == OP_T && bytes == sizeof mode);
 
+    uint64_t algorithm[8];
+    int splits = 4, id = 0;
+    SUCCEED("LtMatmulAlgoInit", library.handle, COMPUTE_32F, CUDA_R_32F, CUDA_R_32F, CUDA_R_32F, CUDA_R_32F, CUDA_R_32F, 10,
+            algorithm);
+    SUCCEED("LtMatmulAlgoConfigSetAttribute", algorithm, SPLITS, &splits, sizeof splits);
+    SUCCEED("LtMatmulAlgoConfigGetAttribute", algorithm, SPLITS, &mode, sizeof mode, nullptr);
+    SUCCEED("LtMatmulAlgoConfigGetAttribute", algorithm, ID, &id, sizeof id, nullptr);
+    REQUIRE(mode == splits && id == 10);
+
     // A matrix of 2 by 3 gets a leading dimension of 3, and then its second row comes back.
     const std::vector<int> numbers = {1, 2, 3, 4, 5, 6};
     std::vector<int> row(3);

@@ -17,6 +17,7 @@ enum MatmulAttribute {
     POINTER_MODE = 2, TRANSA = 3, TRANSB = 4, EPILOGUE = 7, BIAS_POINTER = 8, BIAS_STRIDE = 10, AUX_POINTER = 11,
     AUX_LD = 12, AUX_STRIDE = 13, A_SCALE = 17, B_SCALE = 18, D_SCALE = 20, AMAX_D = 21, A_SCALE_MODE = 31,
 };
+enum AlgorithmAttribute { ID = 0, SPLITS = 2 };
 // An epilogue is a sum of these.
 enum { RELU = 2, BIAS = 4, DRELU = 8, BGRAD = 16, GELU = 32, DGELU = 64, AUX = 128, BGRADA = 256, BGRADB = 512 };
 

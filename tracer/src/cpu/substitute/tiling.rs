@@ -37,8 +37,9 @@ pub(super) struct Tiling {
 /// A block's rows and columns, the same for one part of it, its threads, and the most blocks for an SM.
 type Shape = ([u32; 2], [u32; 2], u32, u32);
 
-const SIMT_SHAPES: [Shape; 9] = [
-    ([128, 128], [8, 8], 256, 2),
+const SIMT_SHAPES: [Shape; 10] = [
+    ([256, 128], [16, 8], 256, 1),
+    ([128, 128], [16, 8], 128, 2),
     ([128, 64], [8, 8], 128, 3),
     ([64, 64], [8, 8], 128, 3),
     ([128, 32], [8, 8], 128, 3),
@@ -48,9 +49,10 @@ const SIMT_SHAPES: [Shape; 9] = [
     ([32, 32], [4, 4], 128, 4),
     ([128, 4], [4, 4], 128, 4),
 ];
-const MMA_SHAPES: [Shape; 8] = [
+const MMA_SHAPES: [Shape; 9] = [
     ([256, 128], [64, 64], 256, 1),
     ([128, 128], [64, 64], 128, 2),
+    ([128, 128], [64, 32], 256, 1),
     ([128, 64], [64, 32], 128, 2),
     ([64, 128], [32, 64], 128, 2),
     ([64, 64], [32, 32], 128, 3),
@@ -58,12 +60,14 @@ const MMA_SHAPES: [Shape; 8] = [
     ([64, 16], [16, 16], 128, 3),
     ([16, 64], [16, 16], 128, 3),
 ];
-/// Each has a warp group for 64 rows, and one more warp.
-const WGMMA_SHAPES: [Shape; 7] = [
+/// Each has a warp group for 64 rows, and one more warp. A block that has its SM to itself gets a longer ring.
+const WGMMA_SHAPES: [Shape; 9] = [
     ([128, 256], [64, 256], 288, 1),
     ([128, 128], [64, 128], 288, 2),
+    ([128, 128], [64, 128], 288, 1),
     ([128, 64], [64, 64], 288, 2),
     ([64, 128], [64, 128], 160, 2),
+    ([64, 128], [64, 128], 160, 1),
     ([64, 64], [64, 64], 160, 2),
     ([64, 32], [64, 32], 160, 2),
     ([64, 16], [64, 16], 160, 2),
@@ -248,7 +252,9 @@ impl Tiling {
         let arithmetic = rows * columns / self.rate(product.a.element, gpu.architecture);
         let loads = (rows.min(m) + columns.min(n) / f64::from(self.cluster)) * bytes / L2_BYTES_PER_SM_CYCLE;
         let throughput = blocks_of_sm * depth * arithmetic.max(loads);
-        let latency = waves * depth / f64::from(self.k * (self.stages - 1)) * MEMORY_LATENCY_CYCLES;
+        // Warp-group products hold a buffer for one more step.
+        let in_flight = (self.stages - if self.family == Family::Wgmma { 2 } else { 1 }).max(1);
+        let latency = waves * depth / f64::from(self.k * in_flight) * MEMORY_LATENCY_CYCLES;
         let dram = (m + n) * k * batches * bytes / (sms * DRAM_BYTES_PER_SM_CYCLE);
         // The start and the end of a block overlap with the work of the others on its SM.
         let ends = waves * (MEMORY_LATENCY_CYCLES + rows * columns / RESULTS_PER_SM_CYCLE);

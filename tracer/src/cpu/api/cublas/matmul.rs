@@ -1,11 +1,9 @@
-//! `cublasLtMatmul` with its epilogues, and the calls that choose an algorithm for it. There is only one.
+//! `cublasLtMatmul` with its epilogues.
 
-use zerocopy::FromZeros;
-
-use super::descriptors::{LAYOUT, OPERATION, PREFERENCE, UNSET_TYPE};
+use super::descriptors::{LAYOUT, OPERATION, UNSET_TYPE};
 use super::parameters::{Integer, apply, check_addresses, scalar};
 use super::types::{Compute, element};
-use crate::cpu::api::arguments::{Argument, Arguments, Pointer};
+use crate::cpu::api::arguments::{Argument, Arguments};
 use crate::cpu::api::headers::cublas::*;
 use crate::cpu::api::table::Table;
 use crate::cpu::context::{
@@ -13,18 +11,12 @@ use crate::cpu::context::{
 };
 use crate::cpu::substitute::{Activation, Element, Epilogue, Matrix, Product, Scalar, Scales};
 
-type Algorithm = cublasLtMatmulHeuristicResult_t;
-
 pub(super) fn add_calls(table: &mut Table) {
     table.add("cublasLtMatmul", matmul);
-    table.add("cublasLtMatmulAlgoGetHeuristic", suggest);
-    table.add("cublasLtMatmulAlgoCheck", |cuda: &mut Current, _handle: u64, of, _algorithm: u64, result| {
-        check(cuda, of, result)
-    });
 }
 
 /// The descriptors of an operation and of A, B, C and D.
-struct Description {
+pub(super) struct Description {
     operation: u64,
     layouts: [u64; 4],
 }
@@ -78,27 +70,6 @@ fn matmul(cuda: &mut Current, _handle: u64, call: Matmul, stream: StreamHandle) 
     cuda.multiply(stream, &[product].into_iter().chain(gradient).collect::<Vec<_>>())
 }
 
-fn suggest(
-    cuda: &mut Current,
-    _handle: u64,
-    description: Description,
-    preference: u64,
-    room: u32,
-    results: Pointer<Algorithm>,
-    count: Pointer<u32>,
-) -> Answer {
-    count.write(cuda, 0)?;
-    PREFERENCE.find(cuda, preference)?;
-    require_that(room as i32 > 0, Status::InvalidValue, "there is no room for an algorithm")?;
-    check(cuda, description, results).and_then(|()| count.write(cuda, 1))
-}
-
-/// Our algorithm needs none of the program's workspace.
-fn check(cuda: &mut Current, description: Description, result: Pointer<Algorithm>) -> Answer {
-    description.product(cuda, [0; 4])?;
-    result.write(cuda, Algorithm { wavesCount: 1.0, ..Algorithm::new_zeroed() })
-}
-
 /// The matrix that `operation` makes of the one at `address`, with its rows, its columns and the size of its batch.
 fn read_layout(cuda: &mut Current, handle: u64, address: u64, operation: u32) -> Answer<(Matrix, [u32; 3])> {
     let layout = LAYOUT.find(cuda, handle)?;
@@ -130,7 +101,7 @@ fn read_layout(cuda: &mut Current, handle: u64, address: u64, operation: u32) ->
 
 impl Description {
     /// Gives the product, still without alpha and beta, and the one for the gradient of the bias if that is asked for.
-    fn product(&self, cuda: &mut Current, addresses: [u64; 4]) -> Answer<(Product, Option<Product>)> {
+    pub(super) fn product(&self, cuda: &mut Current, addresses: [u64; 4]) -> Answer<(Product, Option<Product>)> {
         let operation = OPERATION.find(cuda, self.operation)?.clone();
         let mut read = |i: usize, transpose: Option<u32>| {
             // C is as D unless the program says otherwise.

@@ -1,6 +1,7 @@
 //! The matrix products of cuBLAS and cuBLASLt. Each call becomes a [`Product`](crate::cpu::substitute::Product), which
 //! kernels of ours compute. A call and its `_64` twin have one function.
 
+mod algorithms;
 mod copies;
 mod descriptors;
 mod handles;
@@ -14,6 +15,7 @@ use super::table::Table;
 use crate::cpu::context::Status;
 
 pub(super) fn add_calls(table: &mut Table) {
+    algorithms::add_calls(table);
     copies::add_calls(table);
     descriptors::add_calls(table);
     handles::add_calls(table);
