@@ -9,7 +9,8 @@ int main(int argc, char** argv) {
         if (argument == "settings") check_settings_and_copies();
         else if (argument == "refusals") check_refusals();
         else if (argument == "lacking") cublas("Strsm_v2", Object("").handle);
-        else if (argument == "S") check_typed_calls<int>("S", type_named("f32")), check_typed_calls<int64_t>("S", type_named("f32"));
+        else if (argument == "S") check_typed_calls<int>("S", type_named("f32"));
+        else if (argument == "S_64") check_typed_calls<int64_t>("S", type_named("f32"));
         else if (argument == "D") check_typed_calls<int>("D", type_named("f64"));
         else if (argument == "H") check_typed_calls<int>("H", type_named("f16"));
         else if (argument == "C") check_typed_calls<int>("C", type_named("c32"));

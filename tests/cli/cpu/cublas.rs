@@ -5,7 +5,7 @@ use crate::support::cuda::Toolkit::Cuda13;
 
 #[test]
 fn each_form_of_a_call_computes_its_product() {
-    assert_eq!(substitutes(&passing("h100", &["settings", "S"])).len(), 16);
+    assert_eq!(substitutes(&passing("h100", &["settings", "S", "S_64"])).len(), 16);
 }
 
 #[test]

@@ -16,7 +16,7 @@ const PRODUCTS: [&str; 34] = [
     "f32 nn 33x17x9 alpha=0 device",
     "f32 nn 3x2x2 batch=70000",
     "f32 nt 260x72x100 tf32",
-    "f32 tn 260x72x100 tf32 beta=1",
+    "f32 tn 260x72x100 tf32 beta=1 lt",
     "f64 nt 70x66x35 beta=1",
     "c32 ct 40x36x21 beta=2",
     "c64 nc 20x18x11",

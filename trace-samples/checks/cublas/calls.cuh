@@ -24,16 +24,18 @@ void check_typed_calls(const std::string& letter, const Type& type) {
         result.expect([&](int batch, int row, int column) {
             Number sum = 0;
             for (int i = 0; i < k; i++)
-                sum += a.at(OP_C, batch, is_gemv ? column : row, i) * (is_gemv ? x.at(batch, 0, k - 1 - i) : b.at(batch, i, column));
+                sum += a.at(OP_C, batch, is_gemv ? column : row, i) *
+                       (is_gemv ? x.at(batch, 0, k - 1 - i) : b.at(batch, i, column));
             const Number old = result.at(batch, row, column);
             return batch < count ? scalars[0].value() * sum - old : old;
         });
     };
 
-    call(letter == "H" ? "gemm" : "gemm_v2", OP_C, OP_N, m, n, k, alpha, a.address(), k, b.address(), k, beta, c.address(), padded);
+    call(letter == "H" ? "gemm" : "gemm_v2", OP_C, OP_N, m, n, k, alpha, a.address(), k, b.address(), k, beta,
+         c.address(), padded);
     expect(c, 1);
-    call("gemmStridedBatched", OP_C, OP_N, m, n, k, alpha, a.address(), k, a.stride, b.address(), k, b.stride, beta, c.address(),
-         padded, c.stride, batches);
+    call("gemmStridedBatched", OP_C, OP_N, m, n, k, alpha, a.address(), k, a.stride, b.address(), k, b.stride, beta,
+         c.address(), padded, c.stride, batches);
     expect(c, batches);
     call("gemmBatched", OP_C, OP_N, m, n, k, alpha, &*list_a, k, &*list_b, k, beta, &*list_c, padded, batches);
     expect(c, batches);
@@ -41,8 +43,8 @@ void check_typed_calls(const std::string& letter, const Type& type) {
 
     call("gemv_v2", OP_C, k, m, alpha, a.address(), k, x.address(), Int(-3), beta, y.address(), Int(2));
     expect(y, 1);
-    call("gemvStridedBatched", OP_C, k, m, alpha, a.address(), k, a.stride, x.address(), Int(-3), x.stride, beta, y.address(), Int(2),
-         y.stride, batches);
+    call("gemvStridedBatched", OP_C, k, m, alpha, a.address(), k, a.stride, x.address(), Int(-3), x.stride, beta,
+         y.address(), Int(2), y.stride, batches);
     expect(y, batches);
     call("gemvBatched", OP_C, k, m, alpha, &*list_a, k, &*list_x, Int(-3), beta, &*list_y, Int(2), batches);
     expect(y, batches);
@@ -63,7 +65,8 @@ inline void check_settings_and_copies() {
     int version = 0, major = 0, mode = -1;
     SUCCEED("GetVersion_v2", library.handle, &version);
     SUCCEED("GetProperty", MAJOR_VERSION, &major);
-    REQUIRE(major == CUDART_VERSION / 1000 && version / 10000 == major && cublas<size_t>("LtGetVersion") == size_t(version));
+    REQUIRE(major == CUDART_VERSION / 1000 && version / 10000 == major &&
+            cublas<size_t>("LtGetVersion") == size_t(version));
     REQUIRE(cublas<const char*>("GetStatusName", NOT_SUPPORTED) == std::string("CUBLAS_STATUS_NOT_SUPPORTED"));
     SUCCEED("SetMathMode", library.handle, TF32_MATH);
     SUCCEED("GetMathMode", library.handle, &mode);
@@ -77,8 +80,8 @@ inline void check_settings_and_copies() {
 
     uint64_t algorithm[8];
     int splits = 4, id = 0;
-    SUCCEED("LtMatmulAlgoInit", library.handle, COMPUTE_32F, CUDA_R_32F, CUDA_R_32F, CUDA_R_32F, CUDA_R_32F, CUDA_R_32F, 10,
-            algorithm);
+    SUCCEED("LtMatmulAlgoInit", library.handle, COMPUTE_32F, CUDA_R_32F, CUDA_R_32F, CUDA_R_32F, CUDA_R_32F, CUDA_R_32F,
+            10, algorithm);
     SUCCEED("LtMatmulAlgoConfigSetAttribute", algorithm, SPLITS, &splits, sizeof splits);
     SUCCEED("LtMatmulAlgoConfigGetAttribute", algorithm, SPLITS, &mode, sizeof mode, nullptr);
     SUCCEED("LtMatmulAlgoConfigGetAttribute", algorithm, ID, &id, sizeof id, nullptr);
@@ -89,7 +92,8 @@ inline void check_settings_and_copies() {
     std::vector<int> row(3);
     const DeviceArray<int> device(9);
     SUCCEED("SetMatrix", 2, 3, 4, numbers.data(), 2, &*device, 3);
-    SUCCEED("GetVectorAsync_64", int64_t(3), int64_t(4), device + 1, int64_t(3), row.data(), int64_t(1), cudaStreamPerThread);
+    SUCCEED("GetVectorAsync_64", int64_t(3), int64_t(4), device + 1, int64_t(3), row.data(), int64_t(1),
+            cudaStreamPerThread);
     REQUIRE(device.read() == std::vector{1, 2, 0, 3, 4, 0, 5, 6, 0} && row == std::vector{2, 4, 6});
 }
 
@@ -106,13 +110,14 @@ inline void check_refusals() {
     REQUIRE(gemm(library.handle, OP_N, 4, 3, data) == INVALID_VALUE);
     REQUIRE(gemm(library.handle, OP_N, 4, 4, nullptr) == INVALID_VALUE);
     REQUIRE(gemm(library.handle, OP_N, 0, 4, nullptr) == SUCCESS);
-    REQUIRE(cublas("Sgemv_v2", library.handle, OP_N, 4, 4, &one, &*data, 4, &*data, 0, &one, &*data, 1) == INVALID_VALUE);
-    REQUIRE(cublas("SgemmEx", library.handle, OP_N, OP_N, 4, 4, 4, &one, &*data, CUDA_R_16F, 4, &*data, CUDA_R_32F, 4, &one, &*data,
-                   CUDA_R_32F, 4) == NOT_SUPPORTED);
+    REQUIRE(cublas("Sgemv_v2", library.handle, OP_N, 4, 4, &one, &*data, 4, &*data, 0, &one, &*data, 1) ==
+            INVALID_VALUE);
+    REQUIRE(cublas("SgemmEx", library.handle, OP_N, OP_N, 4, 4, 4, &one, &*data, CUDA_R_16F, 4, &*data, CUDA_R_32F, 4,
+                   &one, &*data, CUDA_R_32F, 4) == NOT_SUPPORTED);
 
     const Object operation("LtMatmulDesc", COMPUTE_32F, CUDA_R_32F);
     const Object wide("LtMatrixLayout", CUDA_R_32F, uint64_t(2), uint64_t(4), int64_t(2));
     REQUIRE(cublas("LtMatmulDescSetAttribute", operation.handle, TRANSA, &one, size_t(2)) == INVALID_VALUE);
-    REQUIRE(cublas("LtMatmul", library.handle, operation.handle, &one, &*data, wide.handle, &*data, wide.handle, &one, &*data,
-                   wide.handle, &*data, wide.handle, nullptr, nullptr, size_t(0), nullptr) == INVALID_VALUE);
+    REQUIRE(cublas("LtMatmul", library.handle, operation.handle, &one, &*data, wide.handle, &*data, wide.handle, &one,
+                   &*data, wide.handle, &*data, wide.handle, nullptr, nullptr, size_t(0), nullptr) == INVALID_VALUE);
 }

@@ -24,7 +24,8 @@ enum { RELU = 2, BIAS = 4, DRELU = 8, BGRAD = 16, GELU = 32, DGELU = 64, AUX = 1
 // `name` leaves out "cublas".
 template <class Result = Status, class... Arguments>
 Result cublas(const std::string& name, Arguments... arguments) {
-    const std::string file = (name.find("Lt") ? "libcublas.so." : "libcublasLt.so.") + std::to_string(CUDART_VERSION / 1000);
+    const std::string file =
+        (name.find("Lt") ? "libcublas.so." : "libcublasLt.so.") + std::to_string(CUDART_VERSION / 1000);
     void* library = dlopen(file.c_str(), RTLD_NOW);
     REQUIRE(library);
     // Linked programs ask for this version of the symbol.

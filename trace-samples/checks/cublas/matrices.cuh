@@ -28,7 +28,10 @@ struct Type {
 template <class T, class Wide>
 Type real_type(const char* name, cudaDataType code, double tolerance) {
     return {name, code, sizeof(T), tolerance, [](const char* at) { return Number(Wide(*(const T*)at)); },
-            [](char* at, Number value) { *(T*)at = T(Wide(value.real() == value.real() || Wide(0.5) ? value.real() : 99)); }};
+            [](char* at, Number value) {
+                const bool lacks_nan = std::is_integral_v<T> && std::isnan(value.real());
+                *(T*)at = T(Wide(lacks_nan ? 99 : value.real()));
+            }};
 }
 
 template <class T>
@@ -50,12 +53,14 @@ inline const Type& type_named(const std::string& name) {
         complex_type<std::complex<float>>("c32", CUDA_C_32F, 1e-5),
         complex_type<std::complex<double>>("c64", CUDA_C_64F, 1e-12),
     };
-    const Type* found = std::find_if(std::begin(types), std::end(types), [&](const Type& type) { return type.name == name; });
+    const Type* found =
+        std::find_if(std::begin(types), std::end(types), [&](const Type& type) { return type.name == name; });
     REQUIRE(found != std::end(types));
     return *found;
 }
 
-// Where the elements of a batch of matrices lie: `pad` more to a line than it needs, and `shift` after an aligned address.
+// Where the elements of a batch of matrices lie: `pad` more to a line than it needs, and `shift` after an aligned
+// address.
 struct Layout {
     int batches = 1, pad = 0, shift = 0;
     bool is_row_major = false;
@@ -71,11 +76,16 @@ public:
     const int64_t stride = ld * (layout.is_row_major ? rows : columns);
 
     Matrix(const Type& type, int rows, int columns, Layout layout = {}, bool is_all_gaps = false)
-        : type(type), rows(rows), columns(columns), layout(layout), host_((layout.shift + stride * layout.batches + 1) * type.bytes) {
+        : type(type),
+          rows(rows),
+          columns(columns),
+          layout(layout),
+          host_((layout.shift + stride * layout.batches + 1) * type.bytes) {
         static Lcg random(7);
         const auto small = [] { return double(random.below(7)) - 3; };
         for (size_t at = 0; at < host_.size(); at += type.bytes) type.write(&host_[at], NAN);
-        if (!is_all_gaps) for_each([&](int batch, int row, int column) { set(batch, row, column, {small(), small()}); });
+        if (!is_all_gaps)
+            for_each([&](int batch, int row, int column) { set(batch, row, column, {small(), small()}); });
         CHECK(cudaMalloc(&device_, host_.size()));
         upload();
     }
@@ -92,7 +102,9 @@ public:
     char* address(int batch = 0) const { return device_ + offset(batch, 0, 0); }
     Number at(int batch, int row, int column) const { return type.read(&host_[offset(batch, row, column)]); }
     Number at(Operation operation, int batch, int row, int column) const {
-        return operation == OP_N ? at(batch, row, column) : operation == OP_T ? at(batch, column, row) : conj(at(batch, column, row));
+        return operation == OP_N   ? at(batch, row, column)
+               : operation == OP_T ? at(batch, column, row)
+                                   : conj(at(batch, column, row));
     }
     void set(int batch, int row, int column, Number value) { type.write(&host_[offset(batch, row, column)], value); }
     void upload() { CHECK(cudaMemcpy(device_, host_.data(), host_.size(), cudaMemcpyHostToDevice)); }
@@ -103,8 +115,8 @@ public:
         return DeviceArray<char*>(addresses);
     }
 
-    // Insists that the device holds `want(batch, row, column)`, and has left the gaps alone. `want` may read this matrix.
-    // It is asked only about one element in `sparseness`.
+    // Insists that the device holds `want(batch, row, column)`, and has left the gaps alone. `want` may read this
+    // matrix. It is asked only about one element in `sparseness`.
     template <class Want>
     void expect(Want want, uint32_t sparseness = 1) {
         std::vector<char> result(host_.size());
@@ -115,7 +127,8 @@ public:
             if (random.below(sparseness) == 0) {
                 const Number got = type.read(&result[at]), wanted = want(batch, row, column);
                 const bool is_near = abs(got - wanted) <= type.tolerance * std::max(1.0, abs(wanted));
-                if (!is_near) std::printf("(%d, %d) of matrix %d is %g, not %g\n", row, column, batch, got.real(), wanted.real());
+                if (!is_near)
+                    std::printf("(%d, %d) of matrix %d is %g, not %g\n", row, column, batch, got.real(), wanted.real());
                 require(is_near);
             }
             std::memcpy(&host_[at], &result[at], type.bytes);
@@ -125,7 +138,8 @@ public:
 
 private:
     size_t offset(int batch, int64_t row, int64_t column) const {
-        return (layout.shift + batch * stride + (layout.is_row_major ? row * ld + column : column * ld + row)) * type.bytes;
+        return (layout.shift + batch * stride + (layout.is_row_major ? row * ld + column : column * ld + row)) *
+               type.bytes;
     }
 
     std::vector<char> host_;

@@ -1,7 +1,7 @@
-// One product, described by a text such as "bf16 tn 256x128x64 beta=2 lt". After the type, the transposes and m, n and k
-// come any of these:
+// One product, described by a text such as "bf16 tn 256x128x64 beta=2 lt". After the type, the transposes and m, n and
+// k come any of these:
 //   out=TYPE, b=TYPE    the types of D and B, if they are not that of A
-//   tf32, half          the compute type
+//   tf32, half          the compute type or the math mode
 //   alpha=, beta=       2 and 0 by default; `device` puts them there
 //   batch=, pad=, shift=, listed    as in `Layout`; `listed` passes arrays of addresses
 //   lt                  cublasLtMatmul with a C of its own, for which there are also: rows, epilogue=, scales
@@ -57,7 +57,8 @@ private:
     const int m = options.m, n = options.n, k = options.k, epilogue = options.number("epilogue", 0);
     const Operation of_a = options.operation(0), of_b = options.operation(1);
     const bool is_lt = options.has("lt"), is_on_device = options.has("device"), has_scales = options.has("scales");
-    const Layout layout{options.number("batch", 1), options.number("pad", 0), options.number("shift", 0), options.has("rows")};
+    const Layout layout{options.number("batch", 1), options.number("pad", 0), options.number("shift", 0),
+                        options.has("rows")};
     const Type &input = type_named(options.input), &output = options.type("out");
     const Type& addend = output.name[0] == 'e' ? type_named("bf16") : output;
     const Type& scale = options.has("half") ? input : output.bytes >= 4 ? output : type_named("f32");
@@ -83,22 +84,27 @@ private:
         const Object library("");
         SUCCEED("SetStream_v2", library.handle, stream);
         SUCCEED("SetPointerMode_v2", library.handle, int(is_on_device));
+        if (compute == COMPUTE_TF32) SUCCEED("SetMathMode", library.handle, TF32_MATH);
         const auto call = [&](const char* name, auto... operands) {
-            SUCCEED(name, library.handle, of_a, of_b, m, n, k, alpha.address(is_on_device), operands..., compute, DEFAULT_ALGORITHM);
+            SUCCEED(name, library.handle, of_a, of_b, m, n, k, alpha.address(is_on_device), operands...,
+                    compute == COMPUTE_TF32 ? COMPUTE_32F : compute, DEFAULT_ALGORITHM);
         };
         const void* beta = this->beta.address(is_on_device);
         const int lda = a.ld, ldb = b.ld, ldc = c.ld;
         if (options.has("listed"))
-            call("GemmBatchedEx", &*list_a, input.code, lda, &*list_b, b.type.code, ldb, beta, &*list_c, output.code, ldc, layout.batches);
+            call("GemmBatchedEx", &*list_a, input.code, lda, &*list_b, b.type.code, ldb, beta, &*list_c, output.code,
+                 ldc, layout.batches);
         else if (layout.batches == 1)
-            call("GemmEx", a.address(), input.code, lda, b.address(), b.type.code, ldb, beta, c.address(), output.code, ldc);
+            call("GemmEx", a.address(), input.code, lda, b.address(), b.type.code, ldb, beta, c.address(), output.code,
+                 ldc);
         else
-            call("GemmStridedBatchedEx", a.address(), input.code, lda, a.stride, b.address(), b.type.code, ldb, b.stride, beta,
-                 c.address(), output.code, ldc, c.stride, layout.batches);
+            call("GemmStridedBatchedEx", a.address(), input.code, lda, a.stride, b.address(), b.type.code, ldb,
+                 b.stride, beta, c.address(), output.code, ldc, c.stride, layout.batches);
     }
 
     struct Described : Object {
-        explicit Described(const Matrix& matrix) : Object("LtMatrixLayout", matrix.type.code, uint64_t(matrix.rows), uint64_t(matrix.columns), matrix.ld) {
+        explicit Described(const Matrix& matrix)
+            : Object("LtMatrixLayout", matrix.type.code, uint64_t(matrix.rows), uint64_t(matrix.columns), matrix.ld) {
             set(ORDER, int(matrix.layout.is_row_major));
             set(BATCH_COUNT, matrix.layout.batches);
             set(BATCH_STRIDE, matrix.stride);
@@ -111,12 +117,15 @@ private:
         operation.set(TRANSA, of_a), operation.set(TRANSB, of_b), operation.set(POINTER_MODE, int(is_on_device));
         if (epilogue) {
             const bool is_mask = epilogue & (RELU | DRELU);
-            operation.set(EPILOGUE, epilogue), operation.set(BIAS_POINTER, bias.address()), operation.set(BIAS_STRIDE, bias.stride);
+            operation.set(EPILOGUE, epilogue), operation.set(BIAS_POINTER, bias.address()),
+                operation.set(BIAS_STRIDE, bias.stride);
             operation.set(AUX_POINTER, is_mask ? (void*)mask : auxiliary.address());
-            operation.set(AUX_LD, is_mask ? mask_ld : auxiliary.ld), operation.set(AUX_STRIDE, is_mask ? mask_ld * n : auxiliary.stride);
+            operation.set(AUX_LD, is_mask ? mask_ld : auxiliary.ld),
+                operation.set(AUX_STRIDE, is_mask ? mask_ld * n : auxiliary.stride);
         }
         if (has_scales) {
-            operation.set(A_SCALE, scales_of_a.address()), operation.set(A_SCALE_MODE, 3), operation.set(AMAX_D, largest.address());
+            operation.set(A_SCALE, scales_of_a.address()), operation.set(A_SCALE_MODE, 3),
+                operation.set(AMAX_D, largest.address());
             operation.set(B_SCALE, scale_of_b.address(true)), operation.set(D_SCALE, scale_of_d.address(true));
         }
         uint64_t algorithm[12];
@@ -124,9 +133,9 @@ private:
         SUCCEED("LtMatmulAlgoGetHeuristic", library.handle, operation.handle, layouts[0].handle, layouts[1].handle,
                 layouts[2].handle, layouts[3].handle, preference.handle, 1, algorithm, &found);
         REQUIRE(found == 1);
-        SUCCEED("LtMatmul", library.handle, operation.handle, alpha.address(is_on_device), a.address(), layouts[0].handle,
-                b.address(), layouts[1].handle, beta.address(is_on_device), c.address(), layouts[2].handle, d.address(),
-                layouts[3].handle, algorithm, nullptr, size_t(0), stream);
+        SUCCEED("LtMatmul", library.handle, operation.handle, alpha.address(is_on_device), a.address(),
+                layouts[0].handle, b.address(), layouts[1].handle, beta.address(is_on_device), c.address(),
+                layouts[2].handle, d.address(), layouts[3].handle, algorithm, nullptr, size_t(0), stream);
     }
 
     Number before_activation(int batch, int row, int column) const {
@@ -163,12 +172,15 @@ private:
             return has_scales && output.bytes == 1 ? value * scale_of_d.value() : value;
         }, sparseness);
         if (has_scales) largest.expect([&](int, int, int) { return magnitude; });
-        if (epilogue & GELU) auxiliary.expect([&](int batch, int row, int column) { return before_activation(batch, row, column); });
+        if (epilogue & GELU)
+            auxiliary.expect([&](int batch, int row, int column) { return before_activation(batch, row, column); });
         if (epilogue & (BGRAD | BGRADA | BGRADB))
             bias.expect([&](int batch, int row, int) {
                 Number sum = 0;
                 for (int i = 0; i < (epilogue & BGRAD ? n : k); i++)
-                    sum += epilogue & BGRAD ? d.at(batch, row, i) : epilogue & BGRADA ? a.at(of_a, batch, row, i) : b.at(of_b, batch, i, row);
+                    sum += epilogue & BGRAD    ? d.at(batch, row, i)
+                           : epilogue & BGRADA ? a.at(of_a, batch, row, i)
+                                               : b.at(of_b, batch, i, row);
                 return sum;
             });
     }

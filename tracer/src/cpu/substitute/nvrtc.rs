@@ -28,8 +28,8 @@ type Program = *mut c_void;
 type Texts = *const *const c_char;
 
 impl Nvrtc {
-    /// Takes `$NVRTC`, or else the first copy that can compile for `architecture`: near the libraries of `process`, in a
-    /// toolkit, or on the loader's path.
+    /// Takes `$NVRTC`, or else the first copy that can compile for `architecture`: near the libraries of `process`, in
+    /// a toolkit, or on the loader's path.
     pub(crate) fn find(process: Option<u32>, architecture: u32) -> Result<Self> {
         // CUDA 13 dropped sm_70.
         let (names, wheel) = if architecture < 75 { (&NAMES[1..], "-cu12") } else { (&NAMES[..], "") };

@@ -14,7 +14,8 @@ const MAX_BATCHES: u32 = 65535;
 pub(crate) struct Plan {
     product: Product,
     tiling: Tiling,
-    /// Into how many parts the depth is split. With several, each gives a partial result, and a second kernel adds them.
+    /// Into how many parts the depth is split. With several, each gives a partial result, and a second kernel adds
+    /// them.
     splits: u32,
 }
 

@@ -1,5 +1,5 @@
-//! The calls that choose and configure an algorithm for `cublasLtMatmul`. There is only one, whose settings are read back
-//! but have no effect.
+//! The calls that choose and configure an algorithm for `cublasLtMatmul`. There is only one, whose settings are read
+//! back but have no effect.
 
 use zerocopy::FromZeros;
 

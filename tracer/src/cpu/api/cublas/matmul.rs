@@ -158,7 +158,8 @@ fn read_scales(operation: &Descriptor, output: Element) -> Answer<Scales> {
     })
 }
 
-/// Gives `product` its bias and its activation. Returns the product that sums the gradient of the bias, if there is one.
+/// Gives `product` its bias and its activation. Returns the product that sums the gradient of the bias, if there is
+/// one.
 fn add_epilogue(product: &mut Product, operation: &Descriptor, addend: Element) -> Answer<Option<Product>> {
     let epilogue = operation.narrow(CUBLASLT_MATMUL_DESC_EPILOGUE);
     let (activation, has_auxiliary) = match epilogue {

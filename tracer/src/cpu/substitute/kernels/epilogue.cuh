@@ -15,8 +15,8 @@ struct Gelu {
     }
 };
 
-// One thread's work on WIDTH neighbouring rows of D, a column at a time. It is a template so that the compiler skips the
-// branches that do not fit its types.
+// One thread's work on WIDTH neighbouring rows of D, a column at a time. It is a template so that the compiler skips
+// the branches that do not fit its types.
 template <class Real, class Auxiliary>
 struct Epilogue {
     const Product& product;

@@ -24,9 +24,12 @@ struct Factors {
 
     void load(const InputB* from, i64 stride, bool exists) {
         if constexpr (B_IS_ONES) return;
-        for (int i = 0; i < DEPTH / RUN; i++) runs[i] = Vector<InputB, RUN>::load_or_zero(from + i * RUN * stride, exists);
+        for (int i = 0; i < DEPTH / RUN; i++)
+            runs[i] = Vector<InputB, RUN>::load_or_zero(from + i * RUN * stride, exists);
     }
-    Sum operator[](int k) const { return B_IS_ONES ? Sum(1) : conjugate_if<B_IS_CONJUGATED>(Sum(runs[k / RUN][k % RUN])); }
+    Sum operator[](int k) const {
+        return B_IS_ONES ? Sum(1) : conjugate_if<B_IS_CONJUGATED>(Sum(runs[k / RUN][k % RUN]));
+    }
 };
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) KERNEL(const __grid_constant__ Product product) {
@@ -56,7 +59,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) KERNEL(cons
     }
 #pragma unroll
     for (int i = 0; i < ROWS; i++) {
-        for (int distance = SHARERS / 2; distance > 0; distance /= 2) sums[i] += from_other_lane(sums[i], distance * SPACING);
+        for (int distance = SHARERS / 2; distance > 0; distance /= 2)
+            sums[i] += from_other_lane(sums[i], distance * SPACING);
         if (thread_k % SHARERS == 0) *staged_sum(thread_k / SHARERS, row + i, 0) = sums[i];
     }
     __syncthreads();

@@ -5,8 +5,9 @@
 
 constexpr int WARPS_M = TILE_M / PART_M, DEPTH = 32 / sizeof(InputA), STEPS = TILE_K / DEPTH;
 
-// A lane's share of ROWS rows of a tile, 32 bytes deep. Of each 16 rows it has four words, one from each quarter of 8 rows
-// by 16 bytes. The instruction wants A's quarters with the rows changing first, and B's with the depth changing first.
+// A lane's share of ROWS rows of a tile, 32 bytes deep. Of each 16 rows it has four words, one from each quarter of 8
+// rows by 16 bytes. The instruction wants A's quarters with the rows changing first, and B's with the depth changing
+// first.
 template <class Tile, int ROWS, bool ROWS_FIRST>
 struct Fragment {
     static constexpr int ELEMENT_BYTES = sizeof(typename Tile::Element);
@@ -31,10 +32,14 @@ struct Fragment {
             u32(&to)[4] = words[i];
             if constexpr (Tile::IS_K_MAJOR)
                 asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                             : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "r"(shared_address(from)) : "memory");
+                             : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                             : "r"(shared_address(from))
+                             : "memory");
             else if constexpr (HAS_LDMATRIX)
                 asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                             : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3]) : "r"(shared_address(from)) : "memory");
+                             : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                             : "r"(shared_address(from))
+                             : "memory");
             else
                 for (int at = 0; at < 4; at++) to[at] = *reinterpret_cast<const u32*>(from + quarter(at));
         }

@@ -59,7 +59,8 @@ struct Tile {
     void deposit(char* tile) const {
         if (IS_ASYNCHRONOUS || !has_line()) return;
 #pragma unroll
-        for (int pass = 0; pass < PASSES; pass++) held[pass].store(reinterpret_cast<T*>(tile + own + pass * PASS_BYTES));
+        for (int pass = 0; pass < PASSES; pass++)
+            held[pass].store(reinterpret_cast<T*>(tile + own + pass * PASS_BYTES));
     }
 
     // Only copies of 16 bytes can pass L1 by.
@@ -68,7 +69,8 @@ struct Tile {
         if constexpr (CHUNK_BYTES == 16)
             asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(bytes));
         else
-            asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(to), "l"(from), "r"(bytes), "n"(CHUNK_BYTES));
+            asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(to), "l"(from), "r"(bytes),
+                         "n"(CHUNK_BYTES));
     }
 };
 

@@ -1,5 +1,5 @@
-// The second kernel of a product whose depth was split. A holds k partial results for each matrix of the batch. They are
-// added in order, so the result is the same in every run. A product with no depth needs only this kernel.
+// The second kernel of a product whose depth was split. A holds k partial results for each matrix of the batch. They
+// are added in order, so the result is the same in every run. A product with no depth needs only this kernel.
 #include "epilogue.cuh"
 
 // The loads that a thread has in flight.
@@ -7,7 +7,8 @@ constexpr int LOADS = 48 / sizeof(Sum);
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM) KERNEL(const __grid_constant__ Product product) {
     const Work work(product);
-    const int row = work.row + threadIdx.x % (TILE_M / WIDTH) * WIDTH, column = work.column + threadIdx.x / (TILE_M / WIDTH);
+    const int row = work.row + threadIdx.x % (TILE_M / WIDTH) * WIDTH,
+              column = work.column + threadIdx.x / (TILE_M / WIDTH);
     if (row >= product.m || column >= product.n) return;
     const Sum* partial = product.a.at(work.batch * product.k, row, column);
     Vector<Sum, WIDTH> sums = {};

@@ -1,5 +1,5 @@
-// A product on the ordinary pipes, for any type. Each thread keeps PART_M by PART_N sums in registers. A tile that needs
-// fewer threads than the block has is computed by several slices of the block, which share its depth.
+// A product on the ordinary pipes, for any type. Each thread keeps PART_M by PART_N sums in registers. A tile that
+// needs fewer threads than the block has is computed by several slices of the block, which share its depth.
 #include "epilogue.cuh"
 #include "pipeline.cuh"
 
@@ -8,8 +8,8 @@ constexpr int THREADS_M = TILE_M / PART_M, THREADS_N = TILE_N / PART_N, SLICES =
 constexpr int RUN = lesser(4, 16 / sizeof(InputA));
 constexpr int SLICE_DEPTH = TILE_K / SLICES;
 
-// A thread's ROWS rows of a tile, RUN deep. They alternate with those of the other SHARERS - 1 threads, so that a warp's
-// loads have no bank conflicts: row by row in a K-major tile, and otherwise run by run.
+// A thread's ROWS rows of a tile, RUN deep. They alternate with those of the other SHARERS - 1 threads, so that a
+// warp's loads have no bank conflicts: row by row in a K-major tile, and otherwise run by run.
 template <class Tile, int ROWS, int SHARERS, bool IS_CONJUGATED>
 struct Fragment {
     static constexpr int NEIGHBOURS = Tile::IS_K_MAJOR ? 1 : RUN;

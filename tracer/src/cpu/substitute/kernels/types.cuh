@@ -118,7 +118,8 @@ struct Vector {
 
     static Vector load(const T* from) {
         Vector vector;
-        for (int i = 0; i < PIECES; i++) vector.pieces[i].word = reinterpret_cast<const Bits<PIECE_BYTES>*>(from)[i].word;
+        for (int i = 0; i < PIECES; i++)
+            vector.pieces[i].word = reinterpret_cast<const Bits<PIECE_BYTES>*>(from)[i].word;
         return vector;
     }
     static Vector load_or_zero(const T* from, bool exists) {

@@ -1,5 +1,6 @@
-// A product on Hopper. One warp loads tiles by TMA into a ring of buffers, and each warp group multiplies 64 rows of A by
-// all of B. The blocks of a cluster work on the same columns of D, so each loads a part of B's tile and multicasts it.
+// A product on Hopper. One warp loads tiles by TMA into a ring of buffers, and each warp group multiplies 64 rows of A
+// by all of B. The blocks of a cluster work on the same columns of D, so each loads a part of B's tile and multicasts
+// it.
 #include "epilogue.cuh"
 
 constexpr int WARP_GROUP = 128, GROUPS = TILE_M / 64, CONSUMERS = GROUPS * WARP_GROUP;
@@ -52,14 +53,17 @@ void load_tile(u32 tile, const TensorMap& map, int first_row, int k, int batch, 
         const int box = i * SHARERS + blockIdx.x % SHARERS, row = first_row + box * BOX_ROWS;
         const int x = IS_K_MAJOR ? k : row, y = IS_K_MAJOR ? row : k;
         if constexpr (SHARERS == 1)
-            asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-                         " [%0], [%1, {%2, %3, %4}], [%5];"
-                         ::"r"(tile + box * BOX_BYTES), "l"(&map), "r"(x), "r"(y), "r"(batch), "r"(mbarrier) : "memory");
+            asm volatile(
+                "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                " [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(tile + box * BOX_BYTES),
+                "l"(&map), "r"(x), "r"(y), "r"(batch), "r"(mbarrier)
+                : "memory");
         else
-            asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
-                         " [%0], [%1, {%2, %3, %4}], [%5], %6;"
-                         ::"r"(tile + box * BOX_BYTES), "l"(&map), "r"(x), "r"(y), "r"(batch), "r"(mbarrier),
-                           "h"(u16((1 << SHARERS) - 1)) : "memory");
+            asm volatile(
+                "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+                " [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(tile + box * BOX_BYTES),
+                "l"(&map), "r"(x), "r"(y), "r"(batch), "r"(mbarrier), "h"(u16((1 << SHARERS) - 1))
+                : "memory");
     }
 }
 
@@ -70,7 +74,8 @@ void produce(const Product& product, const Work& work, const TensorMap& a, const
 #pragma unroll 1
     for (int k = work.first_k; k < work.first_k + work.depth; k += TILE_K, ring.advance()) {
         wait(ring.empty(), ring.parity ^ 1);
-        asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(ring.full()), "n"(STAGE_BYTES) : "memory");
+        asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(ring.full()), "n"(STAGE_BYTES)
+                     : "memory");
         load_tile<TILE_M, A_IS_K_MAJOR, 1>(ring.tiles(), a, work.row, k, batch_a, ring.full());
         load_tile<TILE_N, B_IS_K_MAJOR, CLUSTER>(ring.tiles() + A_BYTES, b, work.column, k, batch_b, ring.full());
     }
@@ -90,8 +95,11 @@ void release(u32 mbarrier) {
     if (rank >= CLUSTER) return;
     if constexpr (CLUSTER == 1) asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(mbarrier) : "memory");
     else
-        asm volatile("{ .reg .b32 at; mapa.shared::cluster.u32 at, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [at]; }"
-                     ::"r"(mbarrier), "r"(rank) : "memory");
+        asm volatile(
+            "{ .reg .b32 at; mapa.shared::cluster.u32 at, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [at]; }" ::"r"(
+                mbarrier),
+            "r"(rank)
+            : "memory");
 }
 
 void consume(Sum (&sums)[TILE_N / 2], const Work& work, int group) {
@@ -113,7 +121,8 @@ void consume(Sum (&sums)[TILE_N / 2], const Work& work, int group) {
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
-    KERNEL(const __grid_constant__ Product product, const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b) {
+    KERNEL(const __grid_constant__ Product product, const __grid_constant__ TensorMap a,
+           const __grid_constant__ TensorMap b) {
     const Work work(product);
     // The shuffle tells the compiler that all lanes agree, so that it can use uniform registers.
     const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
