@@ -52,18 +52,16 @@ void load_tile(u32 tile, const TensorMap& map, int first_row, int k, int batch, 
     for (int i = 0; i < ceil_div(ROWS, BOX_ROWS) / SHARERS; i++) {
         const int box = i * SHARERS + blockIdx.x % SHARERS, row = first_row + box * BOX_ROWS;
         const int x = IS_K_MAJOR ? k : row, y = IS_K_MAJOR ? row : k;
+        const u32 to = tile + box * BOX_BYTES;
         if constexpr (SHARERS == 1)
-            asm volatile(
-                "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-                " [%0], [%1, {%2, %3, %4}], [%5];" ::"r"(tile + box * BOX_BYTES),
-                "l"(&map), "r"(x), "r"(y), "r"(batch), "r"(mbarrier)
-                : "memory");
+            asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                         " [%0], [%1, {%2, %3, %4}], [%5];"
+                         ::"r"(to), "l"(&map), "r"(x), "r"(y), "r"(batch), "r"(mbarrier) : "memory");
         else
-            asm volatile(
-                "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
-                " [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(tile + box * BOX_BYTES),
-                "l"(&map), "r"(x), "r"(y), "r"(batch), "r"(mbarrier), "h"(u16((1 << SHARERS) - 1))
-                : "memory");
+            asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                         ".multicast::cluster [%0], [%1, {%2, %3, %4}], [%5], %6;"
+                         ::"r"(to), "l"(&map), "r"(x), "r"(y), "r"(batch), "r"(mbarrier), "h"(u16((1 << SHARERS) - 1))
+                         : "memory");
     }
 }
 
@@ -95,11 +93,8 @@ void release(u32 mbarrier) {
     if (rank >= CLUSTER) return;
     if constexpr (CLUSTER == 1) asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(mbarrier) : "memory");
     else
-        asm volatile(
-            "{ .reg .b32 at; mapa.shared::cluster.u32 at, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [at]; }" ::"r"(
-                mbarrier),
-            "r"(rank)
-            : "memory");
+        asm volatile("{ .reg .b32 at; mapa.shared::cluster.u32 at, %0, %1;"
+                     "  mbarrier.arrive.shared::cluster.b64 _, [at]; }" ::"r"(mbarrier), "r"(rank) : "memory");
 }
 
 void consume(Sum (&sums)[TILE_N / 2], const Work& work, int group) {
