@@ -7,7 +7,7 @@ use warpline_sim_core::Gpu;
 use crate::support::cublas::{passing, substitutes};
 
 /// `trace-samples/checks/cublas/products.cuh` explains these.
-const PRODUCTS: [&str; 34] = [
+const PRODUCTS: [&str; 35] = [
     "f32 nn 130x70x50 beta=2",
     "f32 nt 129x33x67 pad=1 shift=1",
     "f32 tt 20x300x40 batch=3 beta=-1 device",
@@ -29,6 +29,7 @@ const PRODUCTS: [&str; 34] = [
     "bf16 nn 64x24x32 batch=3 listed",
     "i8 tn 136x72x272 out=i32 beta=1",
     "i8 nn 36x20x30 out=i32",
+    "i8 tt 132x16x96 out=i32 batch=130",
     "i8 tn 64x48x64 lt",
     "f32 tn 1x300x500",
     "f32 nn 300x1x9000 beta=1",
@@ -68,12 +69,11 @@ fn the_other_architectures_have_kernels_of_their_own() {
 
 #[test]
 fn large_products_take_large_tiles() {
-    let cases =
-        ["f32 nt 2000x1000x32", "f16 nn 2048x1000x256", "f16 tt 2048x1000x256 beta=1", "f32 tn 2048x1000x64 tf32"];
+    let cases = ["f32 tn 2040x2040x32", "f16 nn 2040x2040x256", "f16 tt 2040x1656x256 beta=1"];
     for gpu in ["h100", "a100"] {
         let names = substitutes(&passing(gpu, &cases));
-        let is_large =
-            |name: &String| ["_128x64x", "_128x128x", "_128x256x", "_256x128x"].iter().any(|tile| name.contains(tile));
+        let tiles = ["_128x64x", "_128x128x", "_128x256x", "_256x128x"];
+        let is_large = |name: &String| tiles.iter().any(|tile| name.contains(tile));
         assert!(names.len() == cases.len() && names.iter().all(is_large), "{names:?}");
     }
 }

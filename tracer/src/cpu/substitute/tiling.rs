@@ -153,7 +153,7 @@ impl Tiling {
         let (Product { a, b, .. }, sum_bytes) = (product, product.sum().bytes());
         let (line, mut slices, mut cluster) = (128 / a.element.bytes(), 1, 1);
         let is_unaligned = a.chunk(product.m, product.k).min(b.chunk(product.n, product.k)) == 1;
-        // The depths to try, and the most stages that are of use.
+        // The depths to try, of which the first suits the banks best, and the most stages that are of use.
         let (depths, most_stages) = match family {
             Family::Simt => {
                 // The sums must fit in registers.
@@ -183,7 +183,7 @@ impl Tiling {
             (stages >= least_stages.min(most_stages) && shared_bytes <= room).then_some(tiling)
         };
         let mut fitting =
-            (1..=most_blocks).rev().flat_map(|blocks| depths.iter().filter_map(move |&k| fit(blocks, k, 3)));
+            depths.iter().flat_map(|&k| (1..=most_blocks).rev().filter_map(move |blocks| fit(blocks, k, 3)));
         fitting.next().or_else(|| fit(1, depths[0], 2))
     }
 
@@ -251,7 +251,10 @@ impl Tiling {
 
         let arithmetic = rows * columns / self.rate(product.a.element, gpu.architecture);
         let loads = (rows.min(m) + columns.min(n) / f64::from(self.cluster)) * bytes / L2_BYTES_PER_SM_CYCLE;
-        let throughput = blocks_of_sm * depth * arithmetic.max(loads);
+        // Copies also take turns with the reads of shared memory, and a sub-core with one warp cannot hide its stalls.
+        let is_lonely = self.family != Family::Wgmma && self.blocks_per_sm * self.threads < 256;
+        let throughput =
+            blocks_of_sm * depth * (arithmetic.max(loads) + loads / 4.0) * if is_lonely { 1.2 } else { 1.0 };
         // Warp-group products hold a buffer for one more step.
         let in_flight = (self.stages - if self.family == Family::Wgmma { 2 } else { 1 }).max(1);
         let latency = waves * depth / f64::from(self.k * in_flight) * MEMORY_LATENCY_CYCLES;

@@ -5,11 +5,12 @@
 
 // ROWS rows of an operand, TILE_K deep. Its lines run the way they do in global memory: along k if it is K-major, and
 // otherwise along the rows. A thread copies CHUNK elements at a time, from the same place in several lines.
-template <class T, int ROWS, bool K_MAJOR, int CHUNK>
+template <class T, int ROWS, bool K_MAJOR, int ALIGNMENT>
 struct Tile {
     using Element = T;
     static constexpr bool IS_K_MAJOR = K_MAJOR;
     static constexpr int LINES = K_MAJOR ? ROWS : TILE_K, LENGTH = K_MAJOR ? TILE_K : ROWS;
+    static constexpr int CHUNK = lesser(ALIGNMENT, LENGTH);
     // The padding puts the lines that a warp reads together into different banks.
     static constexpr int PITCH = LENGTH + (K_MAJOR || sizeof(T) != 4 ? 16 : 32) / sizeof(T);
     static constexpr int BYTES = ceil_div(LINES * PITCH * sizeof(T), 16) * 16, CHUNK_BYTES = CHUNK * sizeof(T);
