@@ -4,7 +4,9 @@ mod caveats;
 mod counters;
 mod histogram;
 mod kernel;
+mod packed;
 mod run;
+mod scaling;
 mod tally;
 mod transfer;
 
@@ -12,6 +14,7 @@ pub(crate) use self::caveats::Caveat;
 pub use self::counters::{Counter, Counters, Counts, Stall, Stalls};
 pub use self::histogram::Histogram;
 pub use self::kernel::{BlockSpan, InstructionResult, Interval, KernelResult, Level, MemoryResult};
+pub(crate) use self::packed::PackedResult;
 pub use self::run::{End, Observer, Outcome, Progress};
 pub(crate) use self::tally::{Tallies, Tally};
 pub use self::transfer::{TransferKind, TransferResult};
