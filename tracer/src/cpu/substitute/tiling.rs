@@ -34,7 +34,8 @@ pub(super) struct Tiling {
     pub(super) shared_bytes: u32,
 }
 
-/// A block's rows and columns, the same for one part of it, its threads, and the most blocks for an SM.
+/// A block's rows and columns, the same for one part of it, its threads, and the most blocks for an SM. Of shapes that
+/// seem equally fast, the first is taken.
 type Shape = ([u32; 2], [u32; 2], u32, u32);
 
 const SIMT_SHAPES: [Shape; 10] = [
@@ -63,11 +64,11 @@ const MMA_SHAPES: [Shape; 9] = [
 /// Each has a warp group for 64 rows, and one more warp. A block that has its SM to itself gets a longer ring.
 const WGMMA_SHAPES: [Shape; 9] = [
     ([128, 256], [64, 256], 288, 1),
-    ([128, 128], [64, 128], 288, 2),
     ([128, 128], [64, 128], 288, 1),
+    ([128, 128], [64, 128], 288, 2),
     ([128, 64], [64, 64], 288, 2),
-    ([64, 128], [64, 128], 160, 2),
     ([64, 128], [64, 128], 160, 1),
+    ([64, 128], [64, 128], 160, 2),
     ([64, 64], [64, 64], 160, 2),
     ([64, 32], [64, 32], 160, 2),
     ([64, 16], [64, 16], 160, 2),
