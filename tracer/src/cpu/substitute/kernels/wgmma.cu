@@ -1,5 +1,6 @@
-// A product on Hopper. One warp loads tiles by TMA into a ring of buffers, and each warp group multiplies 64 rows of A by
-// all of B. The blocks of a cluster work on the same columns of D, so each loads a part of B's tile and multicasts it.
+// A product on Hopper. One warp loads tiles by TMA into a ring of buffers, and each warp group multiplies 64 rows of A
+// by all of B. The blocks of a cluster work on the same columns of D, so each loads a part of B's tile and multicasts
+// it.
 #include "epilogue.cuh"
 
 constexpr int WARP_GROUP = 128, GROUPS = TILE_M / 64, CONSUMERS = GROUPS * WARP_GROUP;
@@ -32,9 +33,16 @@ void wait(u32 mbarrier, u32 parity) {
                  ::"r"(mbarrier), "r"(parity) : "memory");
 }
 
+// True in one lane of a warp.
+bool is_elected() {
+    u32 elected;
+    asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
+    return elected;
+}
+
 void sync_cluster() {
     if constexpr (CLUSTER == 1) __syncthreads();
-    else asm volatile("barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;" ::: "memory");
+    else asm volatile("barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;" ::: "memory");
 }
 
 // Loads this block's share of the boxes of a tile, for all SHARERS blocks that need it.
@@ -44,15 +52,16 @@ void load_tile(u32 tile, const TensorMap& map, int first_row, int k, int batch, 
     for (int i = 0; i < ceil_div(ROWS, BOX_ROWS) / SHARERS; i++) {
         const int box = i * SHARERS + blockIdx.x % SHARERS, row = first_row + box * BOX_ROWS;
         const int x = IS_K_MAJOR ? k : row, y = IS_K_MAJOR ? row : k;
+        const u32 to = tile + box * BOX_BYTES;
         if constexpr (SHARERS == 1)
             asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
                          " [%0], [%1, {%2, %3, %4}], [%5];"
-                         ::"r"(tile + box * BOX_BYTES), "l"(&map), "r"(x), "r"(y), "r"(batch), "r"(mbarrier) : "memory");
+                         ::"r"(to), "l"(&map), "r"(x), "r"(y), "r"(batch), "r"(mbarrier) : "memory");
         else
-            asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
-                         " [%0], [%1, {%2, %3, %4}], [%5], %6;"
-                         ::"r"(tile + box * BOX_BYTES), "l"(&map), "r"(x), "r"(y), "r"(batch), "r"(mbarrier),
-                           "h"(u16((1 << SHARERS) - 1)) : "memory");
+            asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                         ".multicast::cluster [%0], [%1, {%2, %3, %4}], [%5], %6;"
+                         ::"r"(to), "l"(&map), "r"(x), "r"(y), "r"(batch), "r"(mbarrier), "h"(u16((1 << SHARERS) - 1))
+                         : "memory");
     }
 }
 
@@ -63,7 +72,8 @@ void produce(const Product& product, const Work& work, const TensorMap& a, const
 #pragma unroll 1
     for (int k = work.first_k; k < work.first_k + work.depth; k += TILE_K, ring.advance()) {
         wait(ring.empty(), ring.parity ^ 1);
-        asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(ring.full()), "n"(STAGE_BYTES) : "memory");
+        asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(ring.full()), "n"(STAGE_BYTES)
+                     : "memory");
         load_tile<TILE_M, A_IS_K_MAJOR, 1>(ring.tiles(), a, work.row, k, batch_a, ring.full());
         load_tile<TILE_N, B_IS_K_MAJOR, CLUSTER>(ring.tiles() + A_BYTES, b, work.column, k, batch_b, ring.full());
     }
@@ -73,8 +83,8 @@ void produce(const Product& product, const Work& work, const TensorMap& a, const
 // eight lines, and the swizzle.
 template <bool IS_K_MAJOR>
 u64 describe(u32 tile, int part) {
-    const u32 address = tile % (1 << 18) + part * (IS_K_MAJOR ? 32 : BOX_BYTES / PARTS);
-    return address / 16 | BOX_BYTES / 16 << 16 | u64(PATTERN_BYTES / 16) << 32 | 1ull << 62;
+    const u32 constant = part * (IS_K_MAJOR ? 32 : BOX_BYTES / PARTS) / 16 | BOX_BYTES / 16 << 16;
+    return opaque(tile % (1 << 18) / 16) + constant | u64(PATTERN_BYTES / 16) << 32 | 1ull << 62;
 }
 
 // Tells each block that writes to a buffer that this warp group has read it.
@@ -83,8 +93,8 @@ void release(u32 mbarrier) {
     if (rank >= CLUSTER) return;
     if constexpr (CLUSTER == 1) asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(mbarrier) : "memory");
     else
-        asm volatile("{ .reg .b32 at; mapa.shared::cluster.u32 at, %0, %1; mbarrier.arrive.shared::cluster.b64 _, [at]; }"
-                     ::"r"(mbarrier), "r"(rank) : "memory");
+        asm volatile("{ .reg .b32 at; mapa.shared::cluster.u32 at, %0, %1;"
+                     "  mbarrier.arrive.shared::cluster.b64 _, [at]; }" ::"r"(mbarrier), "r"(rank) : "memory");
 }
 
 void consume(Sum (&sums)[TILE_N / 2], const Work& work, int group) {
@@ -106,19 +116,20 @@ void consume(Sum (&sums)[TILE_N / 2], const Work& work, int group) {
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
-    KERNEL(const __grid_constant__ Product product, const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b) {
+    KERNEL(const __grid_constant__ Product product, const __grid_constant__ TensorMap a,
+           const __grid_constant__ TensorMap b) {
     const Work work(product);
     // The shuffle tells the compiler that all lanes agree, so that it can use uniform registers.
     const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0);
-    if (threadIdx.x < STAGES) {
-        Ring ring;
-        ring.stage = threadIdx.x;
-        asm volatile("mbarrier.init.shared.b64 [%0], 1; mbarrier.init.shared.b64 [%1], %2; fence.proxy.async.shared::cta;"
-                     ::"r"(ring.full()), "r"(ring.empty()), "n"(GROUPS * CLUSTER) : "memory");
+    if (warp == 0 && is_elected()) {
+        for (Ring ring; ring.parity == 0; ring.advance())
+            asm volatile("mbarrier.init.shared.b64 [%0], 1; mbarrier.init.shared.b64 [%1], %2;"
+                         ::"r"(ring.full()), "r"(ring.empty()), "n"(GROUPS * CLUSTER) : "memory");
+        asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     }
     sync_cluster();
     if (warp == CONSUMERS / 32) {
-        if (threadIdx.x == CONSUMERS) produce(product, work, a, b);
+        if (is_elected()) produce(product, work, a, b);
         __syncwarp();
         sync_cluster();
         return;
