@@ -12,6 +12,7 @@ mod outputs;
 mod profile;
 mod replay;
 mod reports;
+mod sampling;
 mod selection;
 mod slurm;
 mod suite;

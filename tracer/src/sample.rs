@@ -8,8 +8,8 @@ use warpline_sim_core::polling_instructions;
 
 /// The most stretches that are timed between the start and the end of a grid.
 const MOST_STRETCHES: u64 = 12;
-/// The fewest, since one alone would say nothing of the error.
-const FEWEST_STRETCHES: u64 = 3;
+/// The fewest. With three, a grid whose blocks differ can be estimated 15% wrong.
+const FEWEST_STRETCHES: u64 = 8;
 /// The first wave, and the last two, of which one may be partly filled.
 const WAVES_AT_THE_ENDS: u64 = 3;
 /// A capture cannot know what is to come, so it keeps more than a replay will time: the first launches of each kind,
@@ -119,8 +119,9 @@ mod tests {
 
     #[test]
     fn the_stretches_are_whole_waves_in_order_with_gaps_between_them() {
-        assert_eq!(choose_waves(1105, 10, 0.0).unwrap(), [0..10, 190..200, 550..560, 910..920, 1090..1105]);
-        assert_eq!(choose_waves(110, 10, 0.0), None);
+        let chosen = choose_waves(1625, 10, 0.0).unwrap();
+        assert_eq!((&chosen[..3], &chosen[8..]), (&[0..10, 110..120, 310..320][..], &[1510..1520, 1610..1625][..]));
+        assert_eq!(choose_waves(210, 10, 0.0), None);
         for (waves, share) in (12..400).flat_map(|waves| [0.0, 0.03, 0.2, 0.5].map(|share| (waves, share))) {
             let chosen = choose_waves(waves * 7 - 3, 7, share).unwrap_or_default();
             assert!(chosen.windows(2).all(|pair| pair[0].end <= pair[1].start), "{waves} {share}");

@@ -18,6 +18,9 @@ use super::warmth::interleave;
 /// How much stretches are taken to differ before any has been timed.
 const PRIOR_DEVIATION: f64 = 0.02;
 
+/// The relative error that all stretches may share, since L2 and the warps' phases are not quite those of the whole grid.
+const COMMON_DEVIATION: f64 = 0.02;
+
 /// Some blocks of a launch, which the model takes for all that the trace has.
 pub(super) struct Waves {
     all: Arc<dyn Blocks>,
@@ -54,7 +57,9 @@ impl Waves {
         let (mut stretches, mut first) = (Vec::<Stretch>::new(), 0);
         for recorded in chosen {
             let gap = |last: &Stretch| estimate_touched_between(kernel, last.recorded.end - 1, recorded.start);
-            let skipped_before = interleave(&stretches.last().map(gap).transpose()?.unwrap_or_default(), l2_bytes);
+            let touched = stretches.last().map(gap).transpose()?.unwrap_or_default();
+            // The other half is left to the blocks that are still running.
+            let skipped_before = interleave(&touched, l2_bytes / 2);
             stretches.push(Stretch { recorded, first, skipped_before, warp_instructions: Arc::default() });
             first += stretches[stretches.len() - 1].blocks();
         }
@@ -78,24 +83,16 @@ impl Waves {
         let inner = self.stretches.get(1..self.stretches.len() - 1).unwrap_or_default();
         let points: Vec<_> = inner.iter().map(mean_block).collect();
         let (typical, slope) = (mean(&points), slope(&points));
-        if std::env::var_os("DBG").is_some() {
-            eprintln!(
-                "DBG {} {:?}",
-                timed.cycles,
-                points
-                    .iter()
-                    .map(|p| (p.instructions as u64, (p.cycles * self.wave as f64) as u64))
-                    .collect::<Vec<_>>()
-            );
-        }
 
         let blocks = (facts.blocks - self.count()) as f64;
         let instructions = facts.warp_instructions.saturating_sub(timed.counters[Counter::WarpInstructions]) as f64;
         let for_extra_instructions = slope * (instructions - blocks * typical.instructions);
         let variance_of_mean = variance(&points, slope, PRIOR_DEVIATION) / points.len().max(1) as f64;
+        let left_out = (blocks * typical.cycles + for_extra_instructions).max(0.0);
+        let doubts = [COMMON_DEVIATION * left_out, for_extra_instructions / 4.0];
         Uncertain {
-            cycles: timed.cycles as f64 + (blocks * typical.cycles + for_extra_instructions).max(0.0),
-            variance: blocks.powi(2) * variance_of_mean + (for_extra_instructions / 4.0).powi(2),
+            cycles: timed.cycles as f64 + left_out,
+            variance: blocks.powi(2) * variance_of_mean + doubts.iter().map(|doubt| doubt * doubt).sum::<f64>(),
         }
     }
 
