@@ -43,20 +43,23 @@ fn assert_headers_agree<const V12: usize, const V13: usize>(headers: &str) {
 }
 
 pub(in crate::cpu::api) fn assert_claims_hold(claims: &[String], headers: &str) {
-    assert_claims_hold_with(claims, headers, &[]);
+    assert_claims_hold_with(claims, headers, None);
 }
 
-/// `more` are the paths of further headers to include.
-fn assert_claims_hold_with(claims: &[String], headers: &str, more: &[String]) {
+/// `library` is the path of one more header to include.
+fn assert_claims_hold_with(claims: &[String], headers: &str, library: Option<&Path>) {
     let checks: String = claims.iter().map(|claim| format!("if (!({claim})) puts(\"{claim}\");\n")).collect();
     let includes = ["stddef.h", "stdio.h", "cuda.h", "cuda_runtime_api.h", "fatbinary_section.h"];
-    let includes = includes.into_iter().chain(more.iter().map(String::as_str));
+    let includes = includes.into_iter().chain(library.and_then(Path::to_str));
     let source =
         includes.map(|name| format!("#include <{name}>\n")).collect::<String>() + &format!("int main() {{\n{checks}}}");
 
     let folder = warpline_parser::files::private_folder().unwrap();
     fs::write(folder.path().join("claims.cpp"), source).unwrap();
     let mut compiler = Command::new("c++");
+    if let Some(folder) = library.and_then(Path::parent) {
+        compiler.arg("-idirafter").arg(folder);
+    }
     compiler.current_dir(folder.path()).args(["claims.cpp", "-o", "claims", "-I"]);
     let compiled = compiler.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(headers)).output().unwrap();
     assert!(compiled.status.success(), "is CUDA in {headers}? {}", String::from_utf8_lossy(&compiled.stderr));
@@ -81,5 +84,5 @@ fn the_headers_of_cublas_agree() {
     let versions = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../target/python/lib")).unwrap();
     let header = versions.flatten().next().unwrap().path().join("site-packages/nvidia/cu13/include/cublasLt.h");
     let claims = [cublas::structure_claims::<0, 1>(), cublas::constant_claims()];
-    assert_claims_hold_with(&claims.concat(), CUDA_13, &[header.display().to_string()]);
+    assert_claims_hold_with(&claims.concat(), CUDA_13, Some(&header));
 }
