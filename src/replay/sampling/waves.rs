@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use warpline_parser::{Batch, Block, Blocks, Kernel, Result, Touched, WarpReader, estimate_touched};
+use warpline_parser::{Batch, Block, Blocks, Kernel, Result, Touched, WarpReader, estimate_touched_between};
 use warpline_sim_core::{Counter, KernelResult};
 use warpline_tracer::sample::choose_waves;
 
@@ -17,6 +17,9 @@ use super::warmth::interleave;
 
 /// How much stretches are taken to differ before any has been timed.
 const PRIOR_DEVIATION: f64 = 0.02;
+
+/// The relative error that all stretches may share, since L2 and the warps' phases are not quite those of the whole grid.
+const COMMON_DEVIATION: f64 = 0.02;
 
 /// Some blocks of a launch, which the model takes for all that the trace has.
 pub(super) struct Waves {
@@ -53,12 +56,10 @@ impl Waves {
         let Some(chosen) = chosen else { return Ok(None) };
         let (mut stretches, mut first) = (Vec::<Stretch>::new(), 0);
         for recorded in chosen {
-            let mut touched = Vec::new();
-            if let Some(before) = stretches.last().map(|last| last.recorded.end - 1) {
-                let gap = kernel.blocks.index(recorded.start)? - kernel.blocks.index(before)? - 1;
-                touched = estimate_touched(kernel, &[before, recorded.start], gap)?;
-            }
-            let skipped_before = interleave(&touched, l2_bytes);
+            let gap = |last: &Stretch| estimate_touched_between(kernel, last.recorded.end - 1, recorded.start);
+            let touched = stretches.last().map(gap).transpose()?.unwrap_or_default();
+            // The other half is left to the blocks that are still running.
+            let skipped_before = interleave(&touched, l2_bytes / 2);
             stretches.push(Stretch { recorded, first, skipped_before, warp_instructions: Arc::default() });
             first += stretches[stretches.len() - 1].blocks();
         }
@@ -87,9 +88,11 @@ impl Waves {
         let instructions = facts.warp_instructions.saturating_sub(timed.counters[Counter::WarpInstructions]) as f64;
         let for_extra_instructions = slope * (instructions - blocks * typical.instructions);
         let variance_of_mean = variance(&points, slope, PRIOR_DEVIATION) / points.len().max(1) as f64;
+        let left_out = (blocks * typical.cycles + for_extra_instructions).max(0.0);
+        let doubts = [COMMON_DEVIATION * left_out, for_extra_instructions / 4.0];
         Uncertain {
-            cycles: timed.cycles as f64 + (blocks * typical.cycles + for_extra_instructions).max(0.0),
-            variance: blocks.powi(2) * variance_of_mean + (for_extra_instructions / 4.0).powi(2),
+            cycles: timed.cycles as f64 + left_out,
+            variance: blocks.powi(2) * variance_of_mean + doubts.iter().map(|doubt| doubt * doubt).sum::<f64>(),
         }
     }
 
