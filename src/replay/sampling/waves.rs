@@ -58,8 +58,8 @@ impl Waves {
         for recorded in chosen {
             let gap = |last: &Stretch| estimate_touched_between(kernel, last.recorded.end - 1, recorded.start);
             let touched = stretches.last().map(gap).transpose()?.unwrap_or_default();
-            // The other half is left to the blocks that are still running.
-            let skipped_before = interleave(&touched, l2_bytes / 2);
+            // Once L2 has been filled, half of it is left to the blocks that are still running.
+            let skipped_before = interleave(&touched, if stretches.len() > 1 { l2_bytes / 2 } else { l2_bytes });
             stretches.push(Stretch { recorded, first, skipped_before, warp_instructions: Arc::default() });
             first += stretches[stretches.len() - 1].blocks();
         }
