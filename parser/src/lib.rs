@@ -50,7 +50,7 @@ pub use detail::{Detail, Transfers};
 pub use error::{Error, Position, Result};
 pub use opcode::{Class, Opcode, Space};
 pub use range::NvtxRange;
-pub use warp::{Batch, BatchLength, Block, Blocks, Run, WarpInstruction, WarpReader};
+pub use warp::{Batch, Block, Blocks, Run, WarpInstruction, WarpReader};
 
 #[cfg(feature = "formats")]
 mod attach;
@@ -79,6 +79,7 @@ mod wtrace;
 pub use {
     common::run_info::RunInfo,
     footprint::{Footprint, LaunchScan},
+    records::encoding::{Recorded, Records, RecordsMark},
     text::AccelSimWriter,
     trace::Trace,
     warnings::Warnings,

@@ -67,10 +67,6 @@ struct Operand {
     delta_count: u8,
 }
 
-/// How much a [`Batch`] holds: its runs, operands, deltas and details.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct BatchLength([usize; 4]);
-
 impl Batch {
     /// Empties it, keeping its memory.
     #[inline]
@@ -79,19 +75,6 @@ impl Batch {
         self.operands.clear();
         self.deltas.clear();
         self.details.clear();
-    }
-
-    /// How much it holds, for [`Batch::truncate`].
-    pub fn length(&self) -> BatchLength {
-        BatchLength([self.runs.len(), self.operands.len(), self.deltas.len(), self.details.len()])
-    }
-
-    /// Takes back all that was pushed since it had this length.
-    pub fn truncate(&mut self, BatchLength([runs, operands, deltas, details]): BatchLength) {
-        self.runs.truncate(runs);
-        self.operands.truncate(operands);
-        self.deltas.truncate(deltas);
-        self.details.truncate(details);
     }
 
     /// Whether it holds no instruction.

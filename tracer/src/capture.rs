@@ -1,5 +1,6 @@
 //! One capture, from the start of the program to the finished file.
 
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -35,12 +36,21 @@ pub struct Capture {
     pub untimed: bool,
     /// Whether the CPU back end lets a store that narrowly misses its allocation go on, with a warning.
     pub allows_stray_stores: bool,
+    /// The host threads of the CPU back end. By default it takes the idle cores. The trace is the same with any number.
+    pub threads: Option<NonZeroUsize>,
 }
 
 impl Capture {
     /// A capture that selects every launch and has no output yet.
     pub fn new(back_end: BackEnd) -> Self {
-        Self { back_end, output: None, selection: Selection::default(), untimed: false, allows_stray_stores: false }
+        Self {
+            back_end,
+            output: None,
+            selection: Selection::default(),
+            untimed: false,
+            allows_stray_stores: false,
+            threads: None,
+        }
     }
 
     /// Runs `program` until it ends or a signal comes, and calls `notify` with each launch and warning on the way.
@@ -56,7 +66,11 @@ impl Capture {
         let mut recorder = Recorder::new(self.output.as_deref(), &self.selection, &mut notify);
         let ending = match &self.back_end {
             BackEnd::Cpu { gpu } => {
-                let options = cpu::Options { untimed: self.untimed, allows_stray_stores: self.allows_stray_stores };
+                let options = cpu::Options {
+                    untimed: self.untimed,
+                    allows_stray_stores: self.allows_stray_stores,
+                    threads: self.threads,
+                };
                 cpu::run(program, gpu.as_deref(), options, signal_source, &mut recorder)
             }
             BackEnd::Gpu(back_end) => back_end.run(program, signal_source, &mut recorder),

@@ -32,32 +32,113 @@ pub struct Records {
     continuation: Option<(u32, Mask)>,
 }
 
+/// A place in [`Records`] to go back to.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RecordsMark {
+    bytes: usize,
+    last: usize,
+    /// The instructions that the last record had.
+    length: u8,
+    continuation: Option<(u32, Mask)>,
+}
+
+/// Whole records of one warp.
+#[derive(Clone, Copy, Debug)]
+pub struct Recorded<'a>(pub(crate) &'a [u8]);
+
+impl<'a> Recorded<'a> {
+    pub(crate) fn records(mut self) -> impl Iterator<Item = Record<'a>> {
+        std::iter::from_fn(move || Record::take(&mut self.0))
+    }
+
+    /// Replaces the contents of `batch` with them.
+    pub fn read(self, batch: &mut Batch) {
+        let mut scratch = [0; WARP_SIZE - 1];
+        batch.clear();
+        self.records().for_each(|record| record.append_to(batch, &mut scratch));
+    }
+}
+
 impl Records {
+    /// The records as they lie in memory.
+    #[inline]
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
 
-    pub fn into_bytes(self) -> Vec<u8> {
+    pub(crate) fn into_bytes(self) -> Vec<u8> {
         self.bytes
     }
 
-    /// Appends one instruction, to the last record if it can.
+    /// All that it holds.
     #[inline]
-    pub fn step(&mut self, index: u32, mask: Mask) {
-        if self.continuation == Some((index, mask))
-            && self.bytes.len() - self.last < FULL_BYTES
-            && u32::from(self.bytes[self.last + 8]) < LONGEST_RUN
-        {
-            self.bytes[self.last + 8] += 1;
-        } else {
-            self.begin(Run { first: index, length: 1, mask });
+    pub fn all(&self) -> Recorded<'_> {
+        Recorded(&self.bytes)
+    }
+
+    /// Appends whole records, and says where [`Records::part`] finds them.
+    #[inline]
+    pub fn append(&mut self, Recorded(bytes): Recorded<'_>) -> Range<usize> {
+        self.bytes.extend_from_slice(bytes);
+        self.continuation = None;
+        self.bytes.len() - bytes.len()..self.bytes.len()
+    }
+
+    /// The records that one call of [`Records::append`] has added.
+    #[inline]
+    pub fn part(&self, place: Range<usize>) -> Recorded<'_> {
+        Recorded(&self.bytes[place])
+    }
+
+    /// Empties it, keeping its memory.
+    #[inline]
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        (self.last, self.continuation) = (0, None);
+    }
+
+    /// Where it ends now.
+    pub fn mark(&self) -> RecordsMark {
+        let length = self.bytes.get(self.last + 8).copied().unwrap_or(0);
+        RecordsMark { bytes: self.bytes.len(), last: self.last, length, continuation: self.continuation }
+    }
+
+    /// Takes back all the steps since `mark`.
+    pub fn go_back(&mut self, mark: RecordsMark) {
+        self.bytes.truncate(mark.bytes);
+        (self.last, self.continuation) = (mark.last, mark.continuation);
+        if let Some(length) = self.bytes.get_mut(self.last + 8) {
+            *length = mark.length;
+            self.note_size();
         }
-        self.continuation = Some((index + 1, mask));
+    }
+
+    /// Appends one instruction, to the last record if it can. Its operands and its detail come next.
+    #[inline(always)]
+    pub fn step(&mut self, index: u32, mask: Mask) {
+        self.steps(Run { first: index, length: 1, mask });
+    }
+
+    /// [`Records::step`] for each instruction of a run. Only the last of them may have operands.
+    #[inline(always)]
+    pub fn steps(&mut self, run: Run) {
+        let (end, mut rest) = (run.first + run.length, run.length);
+        if self.continuation == Some((run.first, run.mask)) && self.bytes.len() - self.last < FULL_BYTES {
+            let length = &mut self.bytes[self.last + 8];
+            let added = rest.min(LONGEST_RUN - u32::from(*length));
+            *length += added as u8;
+            rest -= added;
+        }
+        while rest > 0 {
+            self.begin(Run { first: end - rest, length: rest.min(LONGEST_RUN), mask: run.mask });
+            rest = rest.saturating_sub(LONGEST_RUN);
+        }
+        self.continuation = Some((end, run.mask));
     }
 
     /// Starts a record of at most [`LONGEST_RUN`] instructions.
     #[inline]
-    pub fn begin(&mut self, run: Run) {
+    pub(crate) fn begin(&mut self, run: Run) {
         self.last = self.bytes.len();
         let header = u128::from(run.first) | u128::from(run.mask.0) << 32 | u128::from(run.length) << 64;
         self.bytes.extend_from_slice(&header.to_le_bytes()[..HEADER_BYTES]);
@@ -73,9 +154,46 @@ impl Records {
         self.note_size();
     }
 
+    /// [`Records::operand`] for the first `count` of `deltas`. The others must be copies of some of those, or zeros if
+    /// there are none. With a fixed number of narrow deltas, each step here is a few vector instructions.
+    #[inline(always)]
+    pub fn near_operand(&mut self, base: u64, deltas: &[i32; WARP_SIZE], count: usize) {
+        let (mut differences, mut magnitudes) = (0, 0);
+        for &delta in deltas {
+            differences |= delta ^ deltas[0];
+            magnitudes |= delta ^ (delta >> 31);
+        }
+        if differences == 0 {
+            self.strided(base, deltas[0].into());
+        } else if magnitudes <= i16::MAX.into() {
+            self.first_fields(DELTAS_16, base, deltas, count, |delta| (delta as i16).to_le_bytes());
+        } else {
+            self.first_fields(DELTAS_32, base, deltas, count, i32::to_le_bytes);
+        }
+        self.note_size();
+    }
+
+    #[inline(always)]
+    fn first_fields<const WIDTH: usize>(
+        &mut self,
+        tag: u8,
+        base: u64,
+        deltas: &[i32; WARP_SIZE],
+        count: usize,
+        field: impl Fn(i32) -> [u8; WIDTH],
+    ) {
+        let mut fields = [[0; WIDTH]; WARP_SIZE];
+        for (bytes, &delta) in fields.iter_mut().zip(deltas) {
+            *bytes = field(delta);
+        }
+        self.tag_and_base(tag, base);
+        self.bytes.extend_from_slice(fields.as_flattened());
+        self.bytes.truncate(self.bytes.len() - (WARP_SIZE - count) * WIDTH);
+    }
+
     /// Appends again the operand that lies at `earlier` in these records, with another base.
     #[inline]
-    pub fn repeat_operand(&mut self, earlier: Range<usize>, base: u64) {
+    pub(crate) fn repeat_operand(&mut self, earlier: Range<usize>, base: u64) {
         let start = self.bytes.len();
         self.bytes.extend_from_within(earlier);
         self.bytes[start + 1..][..8].copy_from_slice(&base.to_le_bytes());
@@ -120,13 +238,19 @@ impl Records {
         }
     }
 
+    #[inline]
     fn tag_and_base(&mut self, tag: u8, base: u64) {
         self.bytes.push(tag);
         self.bytes.extend_from_slice(&base.to_le_bytes());
     }
 
-    /// Ends the last record with the detail of its last instruction, from [`encode_detail`].
-    pub fn detail(&mut self, encoded: &[u8]) {
+    /// Ends the last record with the detail of its last instruction.
+    pub fn add_detail(&mut self, detail: &Detail) {
+        self.detail(&encode_detail(detail));
+    }
+
+    /// The same for what [`encode_detail`] has given.
+    pub(crate) fn detail(&mut self, encoded: &[u8]) {
         self.bytes.push(DETAIL);
         self.bytes.extend_from_slice(encoded);
         self.note_size();
@@ -160,6 +284,25 @@ impl<'a> Record<'a> {
         let mut record = bytes.split_off(..Self::size(bytes)?)?;
         let [first, mask, rest] = [(); 3].map(|()| u32::from_le_bytes(take(&mut record)));
         Some(Self { run: Run { first, length: rest & 0xff, mask: Mask(mask) }, items: record })
+    }
+
+    /// The base of the next memory operand and its deltas as they are stored, if it has any. They stay in the record.
+    #[inline]
+    pub fn peek_deltas(&self) -> Option<(u64, &'a [u8])> {
+        let width = match *self.items.first()? {
+            DELTAS_16 => 2,
+            DELTAS_32 => 4,
+            DELTAS_64 => 8,
+            _ => return None,
+        };
+        let (base, rest) = self.items[1..].split_first_chunk()?;
+        Some((u64::from_le_bytes(*base), &rest[..width * (self.run.mask.count() - 1)]))
+    }
+
+    /// Goes past the operand for which [`Record::peek_deltas`] has given `stored`.
+    #[inline]
+    pub fn skip_deltas(&mut self, stored: &[u8]) {
+        self.items = &self.items[1 + size_of::<u64>() + stored.len()..];
     }
 
     /// The next memory operand.
@@ -262,4 +405,33 @@ pub fn piece_size(bytes: &[u8], limit: usize) -> usize {
         size += next;
     }
     size
+}
+
+#[cfg(test)]
+mod recording_tests {
+    use super::*;
+
+    #[test]
+    fn a_run_and_near_deltas_are_stored_as_single_steps_and_any_deltas_are() {
+        let (mut quick, mut plain, mask) = (Records::default(), Records::default(), Mask(0b1011));
+        for (first, deltas) in [(0, [4, 4]), (300, [4, -8]), (600, [1 << 20, 4])] {
+            quick.steps(Run { first, length: 300, mask });
+            quick.near_operand(64, &std::array::from_fn(|rank| deltas[rank % 2]), 2);
+            (first..first + 300).for_each(|index| plain.step(index, mask));
+            plain.operand(Addresses::Deltas { base: 64, deltas: &deltas.map(i64::from) });
+        }
+        assert_eq!(quick.bytes(), plain.bytes());
+    }
+
+    #[test]
+    fn going_back_shortens_the_record_that_was_open() {
+        let mut records = Records::default();
+        records.step(0, Mask::FULL);
+        let (mark, before) = (records.mark(), records.bytes().to_vec());
+        records.step(1, Mask::FULL);
+        records.operand(Addresses::Strided { base: 8, stride: 4 });
+        records.step(7, Mask(1));
+        records.go_back(mark);
+        assert_eq!(records.bytes(), before);
+    }
 }

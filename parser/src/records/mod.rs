@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use self::encoding::Records;
+use self::encoding::{Recorded, Records};
 use self::reader::{PieceReader, Pieces};
 use self::spill::Spill;
 use crate::{Addresses, Block, Blocks, Detail, Mask, Result};
@@ -42,6 +42,8 @@ pub struct Collector {
     /// The block last written to is kept out of the map, which spares a look-up for each instruction.
     current: Option<(u64, Vec<Records>)>,
     open: FxHashMap<u64, Vec<Records>>,
+    /// The emptied buffers of a block, for the next one.
+    spare: Option<Vec<Records>>,
     buffered_bytes: usize,
     spill: Spill,
     parts: Vec<Part>,
@@ -60,6 +62,7 @@ impl Collector {
             memory_bytes,
             current: None,
             open: FxHashMap::default(),
+            spare: None,
             buffered_bytes: 0,
             spill: Spill::new(folder, memory_bytes),
             parts: Vec::new(),
@@ -83,11 +86,27 @@ impl Collector {
             records.operand(addresses);
         }
         if let Some(detail) = detail {
-            records.detail(&encoding::encode_detail(detail));
+            records.add_detail(detail);
         }
         self.buffered_bytes += records.bytes().len() - before;
         self.warp_instructions += 1;
         if self.buffered_bytes > self.memory_bytes { self.close_all() } else { Ok(()) }
+    }
+
+    /// Appends whole records to a warp, which hold this many `instructions`.
+    pub fn append(&mut self, id: WarpId, recorded: Recorded<'_>, instructions: u64) -> Result<()> {
+        self.buffered_bytes += self.open(id.block)[id.warp as usize].append(recorded).len();
+        self.warp_instructions += instructions;
+        if self.buffered_bytes > self.memory_bytes { self.close_all() } else { Ok(()) }
+    }
+
+    /// Takes back the buffers that [`Collector::remove`] has given, to spare allocations.
+    pub fn reuse(&mut self, mut warps: Vec<Records>) {
+        // Each buffer keeps its largest size, so those of long warps could add up.
+        if warps.iter().all(|warp| warp.bytes().len() <= self.memory_bytes / self.warps_per_block) {
+            warps.iter_mut().for_each(Records::clear);
+            self.spare = Some(warps);
+        }
     }
 
     /// Opens a block, which then counts as recorded even if nothing is pushed to it.
@@ -102,7 +121,7 @@ impl Collector {
     fn switch_to(&mut self, block: u64) {
         let warps = self.open.remove(&block).unwrap_or_else(|| {
             self.buffered_bytes += self.warps_per_block * size_of::<Records>();
-            (0..self.warps_per_block).map(|_| Records::default()).collect()
+            self.spare.take().unwrap_or_else(|| (0..self.warps_per_block).map(|_| Records::default()).collect())
         });
         self.open.extend(self.current.replace((block, warps)));
     }

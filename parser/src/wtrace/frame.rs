@@ -1,16 +1,18 @@
 //! The frame section: a piece of each of several neighbouring warps, each predicted from those before it.
 
 use super::columns::{Column, Cursor, Decoded};
-use super::operand::OperandColumns;
+use super::operand::{FEW_DELTAS, OperandColumns};
 use super::path::{PathColumns, PathModel};
 use super::site::{SiteModel, Sites};
-use crate::WARP_SIZE;
 use crate::common::limits;
 use crate::records::encoding::{self, Record, Records};
+use crate::{Mask, WARP_SIZE};
 
 pub struct FrameEncoder {
     path_model: PathModel,
     site_model: SiteModel,
+    /// By the position of a site, the mask and the stored deltas of its last operand. A stride has no deltas.
+    last_deltas: Vec<(Mask, Vec<u8>)>,
     /// The number of runs in each piece.
     pieces: Column,
     path: PathColumns<Column>,
@@ -27,6 +29,7 @@ impl FrameEncoder {
         Self {
             path_model: PathModel::new(sites.instructions()),
             site_model: SiteModel::new(sites),
+            last_deltas: Vec::new(),
             pieces: Column::default(),
             path: PathColumns::default(),
             operands: OperandColumns::default(),
@@ -45,8 +48,7 @@ impl FrameEncoder {
             let run = record.run;
             self.path_model.encode(run, &mut self.path);
             for site in sites.of(run) {
-                let addresses = record.operand(&mut scratch).expect("a run has an operand for each site");
-                self.operands.encode(&mut self.site_model, site, run.mask, addresses);
+                self.operand(site, &mut record, &mut scratch);
             }
             self.plain_runs += 1;
             if let Some(detail) = record.detail() {
@@ -56,6 +58,29 @@ impl FrameEncoder {
             runs += 1;
         }
         self.pieces.unsigned(runs);
+    }
+
+    /// Most sites repeat their deltas, which shows without unpacking them.
+    #[inline]
+    fn operand(&mut self, site: usize, record: &mut Record<'_>, scratch: &mut [i64; WARP_SIZE - 1]) {
+        let (position, mask) = (self.site_model.position(site), record.run.mask);
+        if position >= self.last_deltas.len() {
+            self.last_deltas.resize_with(position + 1, Default::default);
+        }
+        let (last_mask, last_deltas) = &mut self.last_deltas[position];
+        match record.peek_deltas() {
+            Some((base, stored)) if mask == *last_mask && stored == *last_deltas && mask.count() > FEW_DELTAS => {
+                record.skip_deltas(stored);
+                return self.operands.encode_repeat(&mut self.site_model, position, mask, base);
+            }
+            Some((_, stored)) => {
+                *last_mask = mask;
+                stored.clone_into(last_deltas);
+            }
+            None => last_deltas.clear(),
+        }
+        let addresses = record.operand(scratch).expect("a run has an operand for each site");
+        self.operands.encode(&mut self.site_model, position, mask, addresses);
     }
 
     pub fn finish(self) -> [Column; 10] {

@@ -7,7 +7,7 @@ use super::frame::FrameEncoder;
 use super::function::Function;
 use super::writer::Writer;
 use crate::common::limits;
-use crate::records::encoding::{self, Records};
+use crate::records::encoding::{self, Recorded, Records};
 use crate::records::reader::Pieces;
 use crate::records::{Collector, WarpId};
 use crate::{Addresses, Batch, Blocks, Detail, Launch, Result, Run};
@@ -73,24 +73,36 @@ impl<'w> KernelWriter<'w> {
         Ok(())
     }
 
-    fn check(
-        &self,
-        WarpId { block, warp }: WarpId,
-        run: Run,
-        addresses: &[Addresses<'_>],
-    ) -> std::result::Result<(), String> {
+    /// Appends whole records to a warp. Each of their memory instructions must have its operands.
+    pub fn push_records(&mut self, block: u64, warp: u32, recorded: Recorded<'_>) -> Result<()> {
+        let (id, mut instructions) = (WarpId { block, warp }, 0);
+        for record in recorded.records() {
+            self.check_place(id, record.run).map_err(|cause| self.frames.writer.output.refusal(cause))?;
+            instructions += u64::from(record.run.length);
+        }
+        if instructions == 0 { Ok(()) } else { self.collector.append(id, recorded, instructions) }
+    }
+
+    fn check(&self, id: WarpId, run: Run, addresses: &[Addresses<'_>]) -> std::result::Result<(), String> {
         let has_its_deltas = |operand: &Addresses<'_>| match operand {
             Addresses::Strided { .. } => true,
             Addresses::Deltas { deltas, .. } => deltas.len() + 1 == run.mask.count(),
         };
+        self.check_place(id, run)?;
+        if addresses.len() != self.frames.function.sites.of(run).len() || !addresses.iter().all(has_its_deltas) {
+            return Err(format!("{run:?} has the wrong number of operands or deltas"));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn check_place(&self, WarpId { block, warp }: WarpId, run: Run) -> std::result::Result<(), String> {
         if block >= self.grid_blocks || u64::from(warp) >= self.warps_per_block {
             Err(format!("it has no warp {warp} of block {block}"))
         } else if block < self.next_block {
             Err(format!("block {block} went on after it had finished"))
         } else if run.first as usize + run.length as usize > self.frames.function.sites.instructions() {
             Err(format!("{run:?} lies outside its code"))
-        } else if addresses.len() != self.frames.function.sites.of(run).len() || !addresses.iter().all(has_its_deltas) {
-            Err(format!("{run:?} has the wrong number of operands or deltas"))
         } else {
             Ok(())
         }
@@ -109,9 +121,8 @@ impl<'w> KernelWriter<'w> {
         self.finished.insert(block);
         while self.finished.remove(&self.next_block) {
             if let Some(warps) = self.collector.remove(self.next_block) {
-                let piece_bytes = self.frames.piece_bytes;
-                self.frames
-                    .block(self.next_block, warps.iter().map(|warp| InMemory::new(warp, piece_bytes)).collect())?;
+                self.frames.block_in_memory(self.next_block, &warps)?;
+                self.collector.reuse(warps);
             }
             self.next_block += 1;
         }
@@ -171,6 +182,19 @@ struct FrameWriter<'w> {
 }
 
 impl FrameWriter<'_> {
+    fn block_in_memory(&mut self, index: u64, warps: &[Records]) -> Result<()> {
+        if warps.iter().any(|warp| warp.bytes().len() > self.piece_bytes) {
+            return self.block(index, warps.iter().map(|warp| InMemory::new(warp, self.piece_bytes)).collect());
+        }
+        if self.begin_block(index, warps.iter().map(Records::bytes)) { self.end_group() } else { Ok(()) }
+    }
+
+    /// Adds the first piece of each warp of a block, and says whether the group is full.
+    fn begin_block<'p>(&mut self, index: u64, slice: impl Iterator<Item = &'p [u8]>) -> bool {
+        self.directory.add_blocks(index, 1);
+        self.add(slice) >= FRAME_BYTES || self.directory.ungrouped().blocks.count() as u64 == GROUP_BLOCKS
+    }
+
     fn block(&mut self, index: u64, mut warps: Vec<impl Pieces>) -> Result<()> {
         let mut next_slice = |slice: &mut Vec<Vec<u8>>| {
             slice.resize_with(warps.len(), Vec::new);
@@ -183,22 +207,20 @@ impl FrameWriter<'_> {
         if is_long {
             self.end_group()?;
         }
-        self.directory.add_blocks(index, 1);
-        let is_full =
-            self.add(&first) >= FRAME_BYTES || self.directory.ungrouped().blocks.count() as u64 == GROUP_BLOCKS;
+        let is_full = self.begin_block(index, first.iter().map(Vec::as_slice));
         let mut has_more = is_long;
         while has_more {
             self.end_frame()?;
-            self.add(&later);
+            self.add(later.iter().map(Vec::as_slice));
             has_more = next_slice(&mut later)?;
         }
         if is_long || is_full { self.end_group() } else { Ok(()) }
     }
 
     /// Adds a piece of each warp of a block to the open frame, and returns its size.
-    fn add(&mut self, slice: &[Vec<u8>]) -> usize {
+    fn add<'p>(&mut self, slice: impl Iterator<Item = &'p [u8]>) -> usize {
         let frame = self.open.get_or_insert_with(|| FrameEncoder::new(&self.function.sites));
-        slice.iter().for_each(|piece| frame.piece(&self.function.sites, piece));
+        slice.for_each(|piece| frame.piece(&self.function.sites, piece));
         frame.record_bytes
     }
 

@@ -1,7 +1,7 @@
 //! Codes each memory operand in one byte where it can: its pattern and its origin, each as one of a few predictions.
 
 use super::columns::{Column, Cursor, Decoded, unzigzag, zigzag};
-use super::site::{Deltas, Link, Pattern, RECENT, Site, SiteModel};
+use super::site::{Link, Pattern, RECENT, Site, SiteModel};
 use crate::records::encoding::Records;
 use crate::{Addresses, Mask, WARP_SIZE};
 
@@ -21,6 +21,8 @@ const FROM_LATEST: u8 = 4;
 const SAME_OFFSET: u8 = 5;
 /// Bits 6 and 7 choose one of these: the power of two in which a distance is given.
 const UNITS: [u32; 4] = [0, 2, 4, 7];
+/// With fewer deltas than this any pattern fits, and the base is what a link saves.
+pub const FEW_DELTAS: usize = 4;
 
 #[derive(Default)]
 pub struct OperandColumns<C> {
@@ -33,8 +35,29 @@ pub struct OperandColumns<C> {
 }
 
 impl OperandColumns<Column> {
-    pub fn encode(&mut self, model: &mut SiteModel, site: usize, mask: Mask, addresses: Addresses<'_>) {
-        let position = model.position(site);
+    /// Codes an operand whose mask and deltas are those that the site at `position` had last.
+    #[inline]
+    pub fn encode_repeat(&mut self, model: &mut SiteModel, position: usize, mask: Mask, base: u64) {
+        let origin = base.wrapping_sub(model.sites[position].lead(mask));
+        let kind = self.encode_origin(model, position, origin);
+        self.symbols.byte(SAME_PATTERN | kind << 3);
+        model.advance(position, mask, origin);
+    }
+
+    /// Codes any operand of the site at `position`.
+    #[inline]
+    pub fn encode(&mut self, model: &mut SiteModel, position: usize, mask: Mask, addresses: Addresses<'_>) {
+        match addresses {
+            Addresses::Strided { base, stride }
+                if !mask.has_holes() && model.sites[position].pattern == Pattern::PerLane(stride) =>
+            {
+                self.encode_repeat(model, position, mask, base);
+            }
+            _ => self.encode_any(model, position, mask, addresses),
+        }
+    }
+
+    fn encode_any(&mut self, model: &mut SiteModel, position: usize, mask: Mask, addresses: Addresses<'_>) {
         let (pattern, linked_base) = self.encode_pattern(model, position, mask, addresses);
         let site = &mut model.sites[position];
         let origin = addresses.base().wrapping_sub(site.lead(mask));
@@ -56,20 +79,16 @@ impl OperandColumns<Column> {
         mask: Mask,
         addresses: Addresses<'_>,
     ) -> (u8, Option<u64>) {
-        let (site, mut scratch) = (&model.sites[position], [0; WARP_SIZE - 1]);
+        let site = &model.sites[position];
         let deltas = match addresses {
             Addresses::Deltas { deltas, .. } => deltas,
-            Addresses::Strided { stride, .. } if !mask.has_holes() && site.pattern == Pattern::PerLane(stride) => {
-                return (SAME_PATTERN, None);
-            }
             Addresses::Strided { stride, .. } => &[stride; WARP_SIZE - 1][..mask.count() - 1],
         };
         let regular = regular_pattern(mask, deltas, site.pattern);
         let is_same =
             regular == Some(site.pattern) || site.pattern == Pattern::Irregular && site.deltas.starts_with(deltas);
-        // With few lanes any pattern fits, and the base is what a link saves.
         let followed =
-            (!is_same || deltas.len() < 4).then(|| follow(model, site.link, mask, deltas, &mut scratch)).flatten();
+            (!is_same || deltas.len() < FEW_DELTAS).then(|| follow(model, site.link, mask, deltas)).flatten();
         let followed =
             followed.filter(|base| base.wrapping_add(site.offset) == addresses.base() || !is_same && regular.is_none());
         let (kind, pattern, linked_base) = match (followed, regular) {
@@ -97,11 +116,12 @@ impl OperandColumns<Column> {
         let (mut scratch, own_unit) = ([0; WARP_SIZE - 1], unit(deltas));
         let (choice, link, base) = (0..=RECENT).find_map(|choice| {
             let site = linked_site(model, position, choice);
+            may_follow(&model.sites[site], mask, deltas).then_some(())?;
             model.sites[site].follow(mask, 0, &mut scratch)?;
             let shift = own_unit as i8 - unit(&scratch[..deltas.len()]) as i8;
             let is_alike = scratch[0] >> unit(&scratch[..deltas.len()]) == deltas[0] >> own_unit;
             let link = is_alike.then_some(Link { site, shift })?;
-            Some((choice, link, follow(model, link, mask, deltas, &mut scratch)?))
+            Some((choice, link, follow(model, link, mask, deltas)?))
         })?;
         self.patterns.0.extend([choice as u8, link.shift as u8]);
         model.sites[position].link = link;
@@ -111,15 +131,28 @@ impl OperandColumns<Column> {
     fn encode_list(&mut self, deltas: &[i64]) -> u8 {
         let unit = unit(deltas);
         self.patterns.byte(unit as u8);
-        for delta in deltas {
-            let value = zigzag(delta >> unit);
-            self.low.byte(value as u8);
-            self.high.unsigned(value >> 8);
+        self.low.0.extend(deltas.iter().map(|delta| zigzag(delta >> unit) as u8));
+        let highs = deltas.iter().map(|delta| zigzag(delta >> unit) >> 8);
+        match highs.clone().fold(0, |bits, high| bits | high) {
+            ..0x80 => self.high.0.extend(highs.map(|high| high as u8)),
+            // The sizes of random numbers are random too, so these are written without a branch.
+            0x80..0x4000 => {
+                let (mut bytes, mut length) = ([0; 2 * WARP_SIZE], 0);
+                for high in highs {
+                    let is_long = high >= 0x80;
+                    bytes[length % (2 * WARP_SIZE)] = high as u8 | u8::from(is_long) << 7;
+                    bytes[(length + 1) % (2 * WARP_SIZE)] = (high >> 7) as u8;
+                    length += 1 + usize::from(is_long);
+                }
+                self.high.0.extend_from_slice(&bytes[..length]);
+            }
+            _ => highs.for_each(|high| self.high.unsigned(high)),
         }
         LISTED
     }
 
     /// Returns bits 3 to 7 of the symbol.
+    #[inline]
     fn encode_origin(&mut self, model: &SiteModel, position: usize, origin: u64) -> u8 {
         let (reference, own_step) = model.reference(position);
         let step = origin.wrapping_sub(reference) as i64;
@@ -216,8 +249,30 @@ fn linked_site(model: &SiteModel, own: usize, choice: usize) -> usize {
 }
 
 /// The base that `link` gives, if it gives `deltas` too.
-fn follow(model: &SiteModel, link: Link, mask: Mask, deltas: &[i64], scratch: &mut Deltas) -> Option<u64> {
-    model.sites[link.site].follow(mask, link.shift, scratch).filter(|_| scratch.starts_with(deltas))
+fn follow(model: &SiteModel, link: Link, mask: Mask, deltas: &[i64]) -> Option<u64> {
+    let site = &model.sites[link.site];
+    // A shift to the right drops bits, so nothing can be told in advance.
+    (link.shift < 0 || may_follow(site, mask, deltas)).then_some(())?;
+    let mut scratch = [0; WARP_SIZE - 1];
+    site.follow(mask, link.shift, &mut scratch).filter(|_| scratch.starts_with(deltas))
+}
+
+/// A quick test that most sites fail: has this one all lanes of `mask`, and the first of `deltas` but for its scale?
+#[inline]
+fn may_follow(site: &Site, mask: Mask, deltas: &[i64]) -> bool {
+    if mask.0 & !site.mask.0 != 0 {
+        return false;
+    }
+    let mut lanes = mask.lanes();
+    let (Some(first), Some(second), Some(&delta)) = (lanes.next(), lanes.next(), deltas.first()) else { return true };
+    let rank = |lane: usize| Mask(site.mask.0 & !(!0 << lane)).count();
+    let distance = match site.pattern {
+        Pattern::PerLane(stride) => stride.wrapping_mul((second - first) as i64),
+        Pattern::PerRank(stride) => stride.wrapping_mul((rank(second) - rank(first)) as i64),
+        Pattern::Irregular if site.mask == mask => site.deltas[0],
+        Pattern::Irregular => site.deltas[rank(first)..rank(second)].iter().copied().fold(0, i64::wrapping_add),
+    };
+    distance >> unit(&[distance]) == delta >> unit(&[delta])
 }
 
 /// A stride that gives `deltas`; `present` if that does.
@@ -231,7 +286,9 @@ fn regular_pattern(mask: Mask, deltas: &[i64], present: Pattern) -> Option<Patte
     let (first, gap) = (deltas.first().copied().unwrap_or(0), gaps().next().unwrap_or(1));
     // Any two addresses have a stride, but a long one is more likely an accident that a link would explain.
     let is_telling = deltas.len() != 1 || first.unsigned_abs() <= 16 * gap as u64;
-    let new = [Pattern::PerLane(first / gap), Pattern::PerRank(first)].into_iter().filter(|_| is_telling);
+    let new = [Pattern::PerLane(if gap == 1 { first } else { first / gap }), Pattern::PerRank(first)]
+        .into_iter()
+        .filter(|_| is_telling);
     [present].into_iter().chain(new).find(fits)
 }
 

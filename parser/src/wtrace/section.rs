@@ -28,7 +28,10 @@ pub const CAVEAT: u8 = b'w';
 /// The version of each of them.
 pub const SECTION_VERSION: u8 = 1;
 
-const LEVEL: i32 = 9;
+/// Frames beyond this size take most of the time of compression.
+const LARGE_FRAME_BYTES: usize = 64 << 10;
+/// The column of a frame that has one byte for each delta which could not be predicted.
+const LISTED_DELTAS: usize = 7;
 /// A column of this size is worth entropy tables of its own.
 const OWN_BLOCK_BYTES: usize = 512;
 
@@ -78,7 +81,7 @@ pub fn encode(tag: u8, columns: &[Column], prefix: Prefix<'_>) -> io::Result<Vec
     limits::SECTION_BYTES.check(size).map_err(io::Error::other)?;
     let mut section = Column(vec![0; SECTION_HEADER_BYTES]);
     section.unsigned(prefix.distance);
-    let mut encoder = zstd::Encoder::with_ref_prefix(section.0, LEVEL, prefix.contents)?;
+    let mut encoder = zstd::Encoder::with_ref_prefix(section.0, level(tag, columns, size), prefix.contents)?;
     encoder.set_pledged_src_size(Some(size as u64))?;
     encoder.write_all(&directory.0)?;
     for Column(column) in columns {
@@ -96,6 +99,16 @@ pub fn encode(tag: u8, columns: &[Column], prefix: Prefix<'_>) -> io::Result<Vec
     let check = header_check(header);
     header[10..].copy_from_slice(&check.to_le_bytes());
     Ok(section)
+}
+
+/// How hard zstd should search the `size` bytes of a section.
+fn level(tag: u8, columns: &[Column], size: usize) -> i32 {
+    match columns.get(LISTED_DELTAS).filter(|_| tag == FRAME && size > LARGE_FRAME_BYTES) {
+        // There is nothing to find in random addresses.
+        Some(Column(listed)) if listed.len() > size / 3 => 1,
+        Some(_) => 6,
+        None => 9,
+    }
 }
 
 fn header_check(header: &[u8]) -> u16 {

@@ -1,6 +1,7 @@
 //! `trace -- PROGRAM`: records a program, or lists its launches.
 
 use std::fs;
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -31,6 +32,9 @@ pub(super) struct Arguments {
     /// Let a store that narrowly misses its allocation go on with a warning, on the CPU back end
     #[arg(long)]
     allow_stray_stores: bool,
+    /// Host threads of the CPU back end; the trace is the same with any number [default: the idle cores, up to 8]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
     #[command(flatten)]
     nvbit: NvbitFolder,
     /// The trace to write [default: PROGRAM.wtrace, in this folder]
@@ -74,6 +78,7 @@ pub(super) fn run(arguments: Arguments) -> Result<ExitCode> {
     capture.output = output;
     capture.untimed = arguments.untimed;
     capture.allows_stray_stores = arguments.allow_stray_stores;
+    capture.threads = arguments.threads;
     capture.selection.launches = arguments.kernels;
     capture.selection.names = arguments.kernel_name;
     capture.selection.ranges = arguments.nvtx_range;

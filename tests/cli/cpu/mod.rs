@@ -8,6 +8,7 @@ mod failures;
 mod graphs;
 mod hopper;
 mod host;
+mod host_threads;
 mod instructions;
 mod programs;
 mod ranges;

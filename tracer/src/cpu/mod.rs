@@ -19,6 +19,7 @@ mod isa;
 mod machine;
 mod substitute;
 
+use std::num::NonZeroUsize;
 use std::process::{Command, ExitStatus};
 
 use warpline_parser::sass::Disassembler;
@@ -36,6 +37,7 @@ pub(crate) struct Options {
     /// Keeps the model from timing their events.
     pub(crate) untimed: bool,
     pub(crate) allows_stray_stores: bool,
+    pub(crate) threads: Option<NonZeroUsize>,
 }
 
 /// Runs `program` to its end. `gpu` names the device that it sees.

@@ -19,6 +19,8 @@ use crate::server::Socket;
 
 /// How long a kernel that waits for the host sleeps between looks.
 const NAP: Duration = Duration::from_millis(1);
+/// A read of this size is worth taking straight from the process.
+const LARGE_READ_BYTES: usize = 64 << 10;
 /// Which word of a launch points to its arguments. The function and two `dim3`s come before it.
 const ARGUMENTS_WORD: usize = 5;
 
@@ -140,17 +142,38 @@ impl<'a> Connection<'a> {
         Some(snapshot)
     }
 
+    /// Reads the process's memory without the socket, in one copy instead of two. Says how many bytes it got, which may
+    /// be none: the system can forbid this, and a bad address is for the process itself to report.
+    fn read_directly(&self, address: u64, bytes: &mut [u8]) -> usize {
+        let local = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
+        let remote = libc::iovec { iov_base: address as *mut _, iov_len: bytes.len() };
+        // SAFETY: the call writes only to `bytes`, and the system checks the other process's addresses.
+        let count =
+            unsafe { libc::process_vm_readv(self.socket.process.as_raw_nonzero().get(), &local, 1, &remote, 1, 0) };
+        count.try_into().unwrap_or(0)
+    }
+
     fn has_other_threads(&self) -> bool {
         std::fs::read_dir(format!("/proc/{}/task", self.socket.process)).is_ok_and(|threads| threads.count() > 1)
     }
 }
 
 impl Host for Connection<'_> {
-    fn read(&mut self, address: u64, bytes: &mut [u8]) -> Answer {
+    fn read(&mut self, mut address: u64, mut bytes: &mut [u8]) -> Answer {
         require(address != 0, Status::InvalidValue)?;
         if let Some(saved) = self.snapshot.get(&address).and_then(|saved| saved.get(..bytes.len())) {
             bytes.copy_from_slice(saved);
             return Ok(());
+        }
+        // One call reads 2 GiB at most.
+        while bytes.len() >= LARGE_READ_BYTES
+            && !self.is_answered
+            && let count @ 1.. = self.read_directly(address, bytes)
+        {
+            (address, bytes) = (address + count as u64, &mut bytes[count..]);
+            if bytes.is_empty() {
+                return Ok(());
+            }
         }
         self.request(RequestKind::Read, address, bytes.len() as u64)?;
         Ok(self.socket.read_exact(bytes)?)

@@ -13,10 +13,7 @@ pub(super) enum Message {
     /// A call, and the list of the NVTX ranges that it is in.
     Call(Call, Vec<u8>),
     /// The process has this many new [`Registration`]s at this address.
-    Registrations {
-        address: u64,
-        count: u64,
-    },
+    Registrations { address: u64, count: u64 },
     /// The program is about to exit, or to unload a library.
     Unregistration,
     /// The process has called `exit`, or returned from `main`, with this status.

@@ -86,6 +86,7 @@ impl Api {
                         let gpu = self.gpu.clone().unwrap_or_else(|| registry.gpu(host));
                         let mut new = Context::new(*number, gpu, Timer::new(self.options.untimed, recorder)?)?;
                         new.device.allows_stray_stores = self.options.allows_stray_stores;
+                        new.device.threads = self.options.threads;
                         context.insert(new)
                     }
                 };

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
-use warpline_parser::{Batch, Dim3, KernelWriter, Launch, LaunchScan, StreamId};
+use warpline_parser::{Batch, Dim3, KernelWriter, Launch, LaunchScan, Recorded, StreamId};
 
 use super::{Answer, Context, Current, Failure, Host, Status, StreamAttributes};
 use crate::cpu::executor::{
@@ -235,8 +235,10 @@ impl Current<'_, '_> {
 }
 
 impl Sink for LaunchScan<'_> {
-    fn push(&mut self, block: u64, warp: u32, batch: &Batch) -> Result<()> {
-        LaunchScan::push(self, block, warp, batch);
+    fn push(&mut self, block: u64, warp: u32, recorded: Recorded<'_>) -> Result<()> {
+        let mut batch = Batch::default();
+        recorded.read(&mut batch);
+        LaunchScan::push(self, block, warp, &batch);
         Ok(())
     }
 

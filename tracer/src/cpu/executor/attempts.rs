@@ -8,7 +8,7 @@
 use std::hash::Hasher;
 
 use rustc_hash::FxHasher;
-use warpline_parser::{BatchLength, Code, Register};
+use warpline_parser::{Code, RecordsMark, Register};
 
 use crate::cpu::machine::Registers;
 
@@ -32,8 +32,8 @@ pub(super) struct Attempt {
     pub(super) lanes: u32,
     /// A hash of what it found.
     pub(super) contents: u64,
-    /// The warp's batch and its count of instructions, up to and with this read.
-    pub(super) recorded: BatchLength,
+    /// The warp's records and its count of instructions, up to and with this read.
+    pub(super) recorded: RecordsMark,
     pub(super) executed: u64,
     /// The time of the first read in the series of failed polls that it ends.
     pub(super) since: u64,
@@ -156,7 +156,7 @@ mod tests {
         let code = Code::new("k", 90, lines.iter().map(|line| Instruction::parse(0, line).unwrap()).collect());
         let (mut attempts, registers) = (Attempts::default(), Registers::new(16));
         let site = Site { index: 0, mask: 1, addresses: Some(0) };
-        let attempt = Attempt { site, lanes: 1, contents: 0, recorded: BatchLength::default(), executed: 0, since: 0 };
+        let attempt = Attempt { site, lanes: 1, contents: 0, recorded: RecordsMark::default(), executed: 0, since: 0 };
         attempts.push(attempt, None);
         [(); 2].map(|()| {
             (1..lines.len() as u32).chain([0]).for_each(|index| attempts.note(index, 1));

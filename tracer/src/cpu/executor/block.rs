@@ -5,7 +5,8 @@ use std::hash::Hasher;
 use warpline_parser::{Dim3, Mask};
 
 use super::queue::{Next, Queue, WarpId};
-use super::warp::{LaunchState, Warp};
+use super::setup::{LaunchState, Setup, Surroundings};
+use super::warp::{DriverCall, Warp};
 use super::{Device, Grid, Program};
 use crate::cpu::isa::BarrierMode;
 use crate::cpu::machine::{BarrierResult, Location, Memory, Place, Wait, Windows};
@@ -68,22 +69,26 @@ impl Footprint {
     }
 }
 
-/// A block slot. One block after another uses it, and finds whatever the last left in its registers and memory.
+/// A block slot. One block after another uses it, and finds zeros in its registers and memory. So nothing
+/// depends on which slot a block gets.
 pub(super) struct Block {
     pub(super) index: u64,
     pub(super) warps: Vec<Warp>,
     barriers: Barriers,
     /// The warps that have not exited, a bit each.
     live: u32,
+    /// Whether a block has used its memory since that was wiped.
+    is_used: bool,
 }
 
 impl Block {
     /// Makes slot number `slot` of a launch.
-    pub(super) fn new(state: &LaunchState<'_>, footprint: Footprint, slot: u64) -> Self {
+    pub(super) fn new(setup: &Setup<'_>, slot: u64) -> Self {
+        let footprint = setup.footprint;
         let Footprint { shared_bytes, stack_bytes, .. } = footprint;
-        let (memory, shape) = (Location::SCRATCH.plus(slot * footprint.bytes()), state.grid.launch.block);
+        let (memory, shape) = (Location::SCRATCH.plus(slot * footprint.bytes()), setup.launch.block);
         // The blocks of a cluster have neighbouring slots, in the order of their ranks.
-        let (ranks, rank_stride) = (state.grid.launch.blocks_per_cluster(), footprint.bytes());
+        let (ranks, rank_stride) = (setup.launch.blocks_per_cluster(), footprint.bytes());
         let first_shared = Location::SCRATCH.plus(slot / ranks * ranks * rank_stride);
         let (rank, ranks) = ((slot % ranks) as u32, ranks as u32);
         let warp = |warp: u64| {
@@ -92,32 +97,54 @@ impl Block {
                 Windows { shared: memory, shared_bytes, rank, ranks, first_shared, rank_stride, stacks, stack_bytes };
             let threads: [Dim3; 32] = std::array::from_fn(|lane| shape.position_of(warp * 32 + lane as u64));
             let thread = [threads.map(|at| at.x), threads.map(|at| at.y), threads.map(|at| at.z)];
-            let place = Place {
-                thread,
-                warp: warp as u32,
-                slots: state.device.properties.max_warps_per_sm,
-                windows,
-                ..Place::default()
-            };
-            Warp::new(state.program, WarpId { slot: slot as u32, number: warp as u32 }, place)
+            let place = Place { thread, warp: warp as u32, slots: setup.max_warps_per_sm, windows, ..Place::default() };
+            Warp::new(setup.program, WarpId { slot: slot as u32, number: warp as u32 }, place)
         };
-        Self { index: 0, warps: (0..footprint.warps).map(warp).collect(), barriers: Barriers::default(), live: 0 }
+        Self {
+            index: 0,
+            warps: (0..footprint.warps).map(warp).collect(),
+            barriers: Barriers::default(),
+            live: 0,
+            is_used: false,
+        }
     }
 
     /// Starts the block that has `index` in the grid, at the time `now`. The GPU's seats for blocks are numbered
     /// across its SMs first.
-    pub(super) fn start(&mut self, state: &mut LaunchState<'_>, (index, seat): (u64, u64), now: u64) {
-        let launch = &state.grid.launch;
+    pub(super) fn start(
+        &mut self,
+        around: Surroundings<'_>,
+        state: &mut LaunchState,
+        (index, seat): (u64, u64),
+        now: u64,
+    ) {
+        self.wipe(around.memory, state.activity.stack_depth);
+        self.is_used = true;
+        let (setup, launch) = (around.setup, around.setup.launch);
         let (position, threads) = (launch.grid.position_of(index), launch.block.volume() as u32);
         let (cluster, _) = launch.place_in_cluster(index);
-        let sms = u64::from(state.device.properties.sms);
+        let sms = u64::from(setup.sms);
+        let (sm, first_slot) = ((seat % sms) as u32, (seat / sms * launch.warps_per_block()) as u32);
         for warp in &mut self.warps {
-            (warp.place.block, warp.place.sm) = (position, (seat % sms) as u32);
-            warp.place.slot = (seat / sms * launch.warps_per_block()) as u32 + warp.place.warp;
-            warp.restart(!0 >> 32_u32.saturating_sub(threads - 32 * warp.place.warp), cluster, now);
+            (warp.place.block, warp.place.sm, warp.place.slot) = (position, sm, first_slot + warp.place.warp);
+            warp.restart(setup, !0 >> 32_u32.saturating_sub(threads - 32 * warp.place.warp), cluster, now);
             state.waits.queue.push(now, Next::Warp(warp.flow.waiter.id));
         }
         (self.index, self.live, self.barriers) = (index, !0 >> (32 - self.warps.len()), Barriers::default());
+    }
+
+    /// Leaves zeros in its shared memory, and in the top `stack_depth` bytes of its stacks.
+    pub(super) fn wipe(&mut self, memory: &Memory, stack_depth: u64) {
+        if !std::mem::take(&mut self.is_used) {
+            return;
+        }
+        let (Windows { shared, shared_bytes, stacks, stack_bytes, .. }, depth) =
+            (self.warps[0].place.windows, stack_depth.next_multiple_of(4));
+        memory.wipe(shared, shared_bytes);
+        if depth > 0 {
+            (1..=32 * self.warps.len() as u64)
+                .for_each(|thread| memory.wipe(stacks.plus(thread * stack_bytes - depth), depth));
+        }
     }
 
     pub(super) fn is_finished(&self) -> bool {
@@ -130,15 +157,20 @@ impl Block {
     }
 
     /// Gives a warp its turn, and queues those that can run after that.
-    pub(super) fn run_warp(&mut self, number: usize, state: &mut LaunchState<'_>) -> Result<()> {
+    pub(super) fn run_warp(
+        &mut self,
+        number: usize,
+        around: Surroundings<'_>,
+        state: &mut LaunchState,
+    ) -> Result<Option<DriverCall>> {
         let warp = &mut self.warps[number];
-        warp.take_turn(state, &mut self.barriers)?;
+        let call = warp.take_turn(around, state, &mut self.barriers)?;
         let waiter = &warp.flow.waiter;
         if warp.flow.paths.active.lanes != 0 && waiter.parked.is_none() {
             state.waits.queue.push(waiter.timer.now, Next::Warp(waiter.id));
         }
         self.after_turn(number, &mut state.waits.queue);
-        Ok(())
+        Ok(call)
     }
 
     /// Counts a warp's exit or its arrival at barriers, and opens those that are now complete.

@@ -3,18 +3,19 @@
 //! host's timing, unless the kernel itself waits for the host.
 
 use std::hash::Hasher;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHasher;
 
-use super::block::{Block, Footprint};
+use super::block::Block;
 use super::cluster::Cluster;
-use super::constant_banks::fill_banks;
 use super::queue::{Next, WarpId};
+use super::setup::{LaunchState, Setup};
+use super::team::{self, PART_INSTRUCTIONS};
 use super::waits::Waits;
-use super::warp::LaunchState;
 use super::watchdog::{Round, Watchdog};
 use super::{Device, Grid, Program, Sink};
-use crate::cpu::machine::{Activity, Location, Mbarriers};
+use crate::cpu::machine::{Activity, RecentAllocations};
 use crate::error::{Context, Error, Result};
 use crate::names::brief_name;
 use crate::recorder::Caveat;
@@ -23,6 +24,10 @@ use crate::recorder::Caveat;
 const REPORTED_PATHS: usize = 8;
 /// Warp instructions between pauses: some hundredths of a second.
 const PAUSE_INSTRUCTIONS: u64 = 1 << 17;
+/// Less work than this is not worth starting threads for.
+const TEAM_INSTRUCTIONS: u64 = 4 * PART_INSTRUCTIONS;
+/// If one thread is all that there is room for, the question is asked again after this many instructions.
+const BUSY_INSTRUCTIONS: u64 = 1 << 20;
 
 /// Why [`Execution::advance`] returned.
 pub(crate) enum Progress {
@@ -37,15 +42,19 @@ pub(crate) enum Progress {
 
 /// A grid that is running.
 pub(crate) struct Execution<'a> {
-    state: LaunchState<'a>,
+    device: &'a mut Device,
+    grid: &'a Grid,
+    setup: Setup<'a>,
+    state: LaunchState,
     sink: Option<&'a mut dyn Sink>,
-    footprint: Footprint,
     /// By slot. A finished block stays in its slot if there is no other to take its place.
     blocks: Vec<Block>,
     unfinished_blocks: u64,
-    /// How many blocks the GPU holds at once.
-    max_resident: u64,
     next_block: u64,
+    /// Blocks run on this thread alone until there have been this many instructions.
+    alone_until: u64,
+    /// The time of the blocks that teams have run.
+    team_cycles: u64,
     watchdog: Watchdog,
     /// What has happened so far in this round, which lasts until the next turn is later than `round_end`.
     round: Round,
@@ -61,37 +70,21 @@ impl<'a> Execution<'a> {
         program: &'a Program,
         sink: Option<&'a mut impl Sink>,
     ) -> Self {
-        let footprint = Footprint::of(grid, device);
-        let (ranks, room) = (grid.launch.blocks_per_cluster(), Location::SCRATCH_BYTES / footprint.bytes().max(1));
-        let max_resident = (device.resident_blocks(&grid.launch).min(room) / ranks).max(1) * ranks;
         let (ignores_strays, allows_stray_stores) = (program.first_stray_load().is_some(), device.allows_stray_stores);
         let activity = Activity { ignores_strays, allows_stray_stores, ..Activity::default() };
         device.runtime.assertions.clear();
         device.runtime.called.clear();
-        // The warps of each scheduler, if all that can be resident are running.
-        let blocks_per_sm = grid.launch.grid.volume().min(max_resident).div_ceil(device.properties.sms.into());
-        let sub_cores = device.gpu.number("sm.sub_cores").unwrap_or(1.0) as u64;
-        let sharers = (blocks_per_sm * grid.launch.warps_per_block()).div_ceil(sub_cores) as u8;
-        let (constants, waits, records) = (fill_banks(device, grid), Waits::default(), sink.is_some());
         Self {
-            state: LaunchState {
-                device,
-                grid,
-                program,
-                constants,
-                activity,
-                waits,
-                mbarriers: Mbarriers::default(),
-                records,
-                sharers,
-                instructions: 0,
-            },
+            setup: Setup::new(device, grid, program, sink.is_some()),
+            device,
+            grid,
+            state: LaunchState { activity, ..LaunchState::default() },
             sink: sink.map(|sink| sink as &mut dyn Sink),
-            footprint,
             blocks: Vec::new(),
             unfinished_blocks: 0,
-            max_resident,
             next_block: 0,
+            alone_until: 0,
+            team_cycles: 0,
             watchdog: Watchdog::default(),
             round: Round::default(),
             round_end: 0,
@@ -103,21 +96,27 @@ impl<'a> Execution<'a> {
     pub(crate) fn advance(&mut self) -> Result<Progress> {
         let pause = self.state.instructions + PAUSE_INSTRUCTIONS;
         if self.blocks.is_empty() {
-            let spans_blocks = self.state.program.pacing.as_ref().is_some_and(|pacing| pacing.spans_blocks);
-            self.add_slots(if spans_blocks { self.max_resident } else { self.state.grid.launch.blocks_per_cluster() })?;
+            let spans_blocks = self.setup.program.pacing.as_ref().is_some_and(|pacing| pacing.spans_blocks);
+            self.add_slots(if spans_blocks { self.setup.max_resident } else { self.grid.launch.blocks_per_cluster() })?;
         }
-        while self.unfinished_blocks > 0 {
+        while self.unfinished_blocks > 0 || self.next_block < self.grid.launch.grid.volume() {
             if self.state.instructions >= pause {
                 return Ok(Progress::Paused);
             }
+            if self.unfinished_blocks == 0 {
+                if !self.run_team()? {
+                    self.start_block(0, self.blocks[0].latest_time());
+                }
+                continue;
+            }
             if self.state.waits.queue.next_time() <= self.round_end {
                 self.next_turn()?;
-                if !self.state.device.runtime.assertions.is_empty() {
+                if !self.device.runtime.assertions.is_empty() {
                     return Ok(Progress::AssertionFailed);
                 }
                 continue;
             }
-            if self.end_round() && !self.add_slots(self.max_resident)? {
+            if self.end_round() && !self.add_slots(self.setup.max_resident)? {
                 let polls_host = !self.state.waits.queue.is_empty() && self.state.activity.touched_host;
                 self.has_waited_for_host = true;
                 return if polls_host { Ok(Progress::WaitsForHost) } else { Err(self.deadlock()) };
@@ -134,7 +133,7 @@ impl<'a> Execution<'a> {
 
     /// The ways in which what has run may differ from what a GPU would have run.
     pub(crate) fn caveats(&self) -> Vec<Caveat> {
-        let LaunchState { device, activity, .. } = &self.state;
+        let (device, activity) = (&self.device, &self.state.activity);
         let doubts = [
             (
                 activity.has_strayed,
@@ -164,16 +163,16 @@ impl<'a> Execution<'a> {
 
     /// Starts more blocks, up to `slots` at once, as far as the grid has any. Says whether it did.
     fn add_slots(&mut self, slots: u64) -> Result<bool> {
-        let (present, grid) = (self.blocks.len() as u64, self.state.grid);
+        let (present, grid) = (self.blocks.len() as u64, self.grid);
         let count = (slots - present).min(grid.launch.grid.volume() - self.next_block);
-        let reserved = self.state.device.memory.reserve_scratch((present + count) * self.footprint.bytes());
+        let reserved = self.device.memory.reserve_scratch((present + count) * self.setup.footprint.bytes());
         reserved.context(format_args!(
             "kernel {} needs room for its stacks and shared memory",
             brief_name(&grid.kernel.name)
         ))?;
         for slot in present..present + count {
-            self.blocks.push(Block::new(&self.state, self.footprint, slot));
-            self.start_block(slot as usize, self.state.device.clock);
+            self.blocks.push(Block::new(&self.setup, slot));
+            self.start_block(slot as usize, self.device.clock);
         }
         self.round_end = self.state.waits.queue.latest_time();
         Ok(count > 0)
@@ -181,12 +180,17 @@ impl<'a> Execution<'a> {
 
     fn start_block(&mut self, slot: usize, now: u64) {
         // A block that runs alone is given the place that it might have among the others on the GPU.
-        let runs_alone = self.blocks.len() as u64 <= self.state.grid.launch.blocks_per_cluster();
-        let seat = if runs_alone { self.next_block % self.max_resident } else { slot as u64 };
+        let runs_alone = self.blocks.len() as u64 <= self.grid.launch.blocks_per_cluster();
+        let seat = if runs_alone { self.next_block % self.setup.max_resident } else { slot as u64 };
         // Blocks start cluster by cluster.
-        let (launch, ranks) = (&self.state.grid.launch, self.state.grid.launch.blocks_per_cluster());
+        let (launch, ranks) = (&self.grid.launch, self.grid.launch.blocks_per_cluster());
         let index = launch.block_of_cluster(self.next_block / ranks, (self.next_block % ranks) as u32);
-        self.blocks[slot].start(&mut self.state, (index.expect("a grid consists of whole clusters"), seat), now);
+        self.blocks[slot].start(
+            self.setup.on(self.device),
+            &mut self.state,
+            (index.expect("a grid consists of whole clusters"), seat),
+            now,
+        );
         (self.next_block, self.unfinished_blocks) = (self.next_block + 1, self.unfinished_blocks + 1);
     }
 
@@ -196,7 +200,7 @@ impl<'a> Execution<'a> {
             Some((_, Next::Warp(id))) => self.run_warp(id),
             Some((now, turn @ Next::Pollers(word))) => {
                 let ticket = |id: WarpId| blocks[id.slot as usize].warps[id.number as usize].flow.waiter.parked;
-                let woken = words.wake_next(word, &self.state.device.memory, |at| ticket(at.warp) == Some(at.ticket));
+                let woken = words.wake_next(word, &self.device.memory, |at| ticket(at.warp) == Some(at.ticket));
                 let Some(id) = woken else { return Ok(()) };
                 blocks[id.slot as usize].warps[id.number as usize].wake(Some(now));
                 // The next in line is woken only once this warp has polled, and so has taken the lock if it is one.
@@ -210,19 +214,24 @@ impl<'a> Execution<'a> {
 
     fn run_warp(&mut self, id: WarpId) -> Result<()> {
         let (slot, block) = (id.slot as usize, &mut self.blocks[id.slot as usize]);
-        block.run_warp(id.number as usize, &mut self.state)?;
+        let call = block.run_warp(id.number as usize, self.setup.on(self.device), &mut self.state)?;
         let warp = &mut block.warps[id.number as usize];
+        if let Some(call) = call {
+            warp.call_driver(call, (self.device, self.grid, &self.setup))?;
+            (self.state.activity.changed, self.state.activity.allocations) = (true, RecentAllocations::default());
+        }
         let has_polled = self.state.activity.polled || warp.flow.waiter.has_polled;
         self.round.polls += u64::from(has_polled && warp.flow.paths.active.lanes != 0);
         self.round.exited |= warp.flow.paths.live == 0;
         let is_done_with_phase = warp.flow.paths.live & !warp.flow.arrived_in_cluster == 0;
-        warp.hand_over(|batch| self.sink.as_mut().map_or(Ok(()), |sink| sink.push(block.index, id.number, batch)))?;
+        warp.hand_over(|piece| self.sink.as_mut().map_or(Ok(()), |sink| sink.push(block.index, id.number, piece)))?;
         if block.is_finished() {
             self.sink.as_mut().map(|sink| sink.finish_block(block.index)).transpose()?;
             self.unfinished_blocks -= 1;
         }
-        if is_done_with_phase {
-            let launch = &self.state.grid.launch;
+        // Where a team may take over, `advance` starts the next block.
+        if is_done_with_phase && !self.can_use_team() {
+            let launch = &self.grid.launch;
             let ranks = launch.blocks_per_cluster() as usize;
             let slots = slot / ranks * ranks..(slot / ranks + 1) * ranks;
             let mut cluster = Cluster(&mut self.blocks[slots.clone()]);
@@ -234,6 +243,43 @@ impl<'a> Execution<'a> {
             }
         }
         Ok(())
+    }
+
+    fn can_use_team(&self) -> bool {
+        self.setup.program.can_run_ahead && self.grid.launch.cluster.is_none() && self.blocks.len() == 1
+    }
+
+    /// Between two blocks, lets several threads run the next ones if that is worth it. Says whether it did.
+    fn run_team(&mut self) -> Result<bool> {
+        let (blocks, done) = (self.next_block..self.grid.launch.grid.volume(), self.state.instructions);
+        let (count, block_instructions) = (blocks.end - blocks.start, done / blocks.start);
+        // A kernel whose blocks depend on each other waits four times as long after each setback, in any launch.
+        let setbacks = &self.setup.program.setbacks;
+        let patience = || PART_INSTRUCTIONS * ((1 << (2 * setbacks.load(Relaxed).min(12))) - 1);
+        if done < self.alone_until + patience()
+            || count < 2
+            || count.saturating_mul(block_instructions) < TEAM_INSTRUCTIONS
+        {
+            return Ok(false);
+        }
+        let threads = (team::size(self.device.threads) as u64).min(count);
+        if threads == 1 || self.device.memory.reserve_scratch(threads * self.setup.footprint.bytes()).is_err() {
+            self.alone_until = done + BUSY_INSTRUCTIONS;
+            return Ok(false);
+        }
+        self.blocks[0].wipe(&self.device.memory, self.state.activity.stack_depth);
+        let sink = self.sink.as_mut().map(|sink| &mut **sink as &mut dyn Sink);
+        let committed = team::run(self.setup.on(self.device), (blocks, block_instructions), threads as usize, sink)?;
+        self.next_block += committed.blocks;
+        self.state.instructions += committed.instructions;
+        self.team_cycles += committed.cycles;
+        if committed.was_stopped {
+            setbacks.fetch_add(1, Relaxed);
+            self.alone_until = self.state.instructions;
+        } else {
+            setbacks.store(0, Relaxed);
+        }
+        Ok(true)
     }
 
     /// Every warp that could run has had a turn. Starts the next round, and says whether the warps are stuck.
@@ -265,22 +311,23 @@ impl<'a> Execution<'a> {
 
     /// Moves the device's clock past a launch that has ended.
     fn advance_device_clock(&mut self) {
-        let device = &mut *self.state.device;
-        let cycles = self.blocks.iter().map(Block::latest_time).max().unwrap_or(0).saturating_sub(device.clock);
+        let device = &mut *self.device;
+        let cycles = self.blocks.iter().map(Block::latest_time).max().unwrap_or(0).saturating_sub(device.clock)
+            + self.team_cycles;
         // Blocks that ran one after another here would have run side by side.
         let side_by_side =
-            self.state.grid.launch.grid.volume().min(self.max_resident) / self.blocks.len().max(1) as u64;
+            self.grid.launch.grid.volume().min(self.setup.max_resident) / self.blocks.len().max(1) as u64;
         device.clock +=
             cycles / side_by_side.max(1) + device.gpu.number("launch.overhead_cycles").unwrap_or(0.0) as u64;
     }
 
     /// Says who waits for what.
     pub(crate) fn deadlock(&self) -> Error {
-        let LaunchState { grid, program, .. } = self.state;
+        let (grid, program) = (self.grid, self.setup.program);
         let paths: Vec<_> = self
             .blocks
             .iter()
-            .flat_map(|block| block.describe(program, &self.state.device.memory))
+            .flat_map(|block| block.describe(program, &self.device.memory))
             .take(REPORTED_PATHS)
             .collect();
         let remedy = match grid.launch.grid.volume() - self.next_block {
@@ -290,7 +337,7 @@ impl<'a> Execution<'a> {
             waiting => format!(
                 "{waiting} more blocks cannot start, since the GPU holds {} at once. If blocks wait for each other, \
                  launch no more than that",
-                self.max_resident
+                self.setup.max_resident
             ),
         };
         Error::new(format!(
@@ -298,6 +345,13 @@ impl<'a> Execution<'a> {
             brief_name(&grid.kernel.name),
             paths.join("\n  ")
         ))
+    }
+}
+
+/// The next launch finds the scratch memory as zeros.
+impl Drop for Execution<'_> {
+    fn drop(&mut self) {
+        self.blocks.iter_mut().for_each(|block| block.wipe(&self.device.memory, self.state.activity.stack_depth));
     }
 }
 

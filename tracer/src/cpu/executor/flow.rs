@@ -3,7 +3,7 @@
 use warpline_parser::{Detail, Mask};
 
 use super::Program;
-use super::turn::{Stop, Turn};
+use super::turn::{Stop, Turn, add_detail};
 use super::waits::Waiter;
 use crate::cpu::isa::{Action, Agreement, BarrierMode, Control, Exchange, Offers, Target};
 use crate::cpu::machine::{Fault, Lanes, Path, Paths, Step, Wait, WarpSync, lanes_where};
@@ -85,7 +85,7 @@ impl Flow {
                 let (number, threads) = (number as u8 % 16, if packed { threads >> 16 } else { threads } % 4096);
                 if !is_in_code {
                     step.detail.values = vec![vec![number.into()], vec![threads.into()]];
-                    turn.add_detail(std::mem::take(&mut step.detail), step);
+                    add_detail(std::mem::take(&mut step.detail), step);
                 }
                 self.waiter.attempts.clear();
                 turn.barriers.arrive(number, threads, mode, lanes, lanes & step.test(vote));
@@ -113,7 +113,7 @@ impl Flow {
                 detail.pause_nanoseconds = longest.min(MAX_SLEEP_NANOSECONDS).into();
                 self.waiter.timer.now += detail.pause_nanoseconds * u64::from(step.clock_mhz) / 1000;
                 self.waiter.attempts.slept_nanoseconds += detail.pause_nanoseconds;
-                turn.add_detail(detail, step);
+                add_detail(detail, step);
                 self.step_aside(program, step);
             }
             Control::Trap => {
@@ -126,6 +126,10 @@ impl Flow {
 
     /// Lets the warp's other paths run.
     fn step_aside(&mut self, program: &Program, step: &mut Step<'_>) {
+        if let Some(journal) = &mut step.journal {
+            // What happens then depends on whether stores have changed memory, and a journal cannot tell.
+            journal.is_void |= self.paths.ready.is_empty() && !self.paths.waiting.is_empty();
+        }
         self.futile_yields = if step.activity.changed { 0 } else { (self.futile_yields + 1) % (MAX_FUTILE_YIELDS + 1) };
         let holds_lock = std::mem::take(&mut self.waiter.waits_for_itself);
         self.paths.step_aside(holds_lock || self.futile_yields == MAX_FUTILE_YIELDS);
@@ -150,7 +154,7 @@ impl Flow {
     pub(super) fn exchange(&mut self, program: &Program, exchange: &Exchange, step: &mut Step<'_>) {
         let partners = self.partners[step.first_lane()] & self.paths.live;
         if partners & !step.mask == 0 {
-            return (exchange.take)(step, &Offers { lanes: step.mask, values: (exchange.offer)(step) });
+            return (exchange.whole)(step);
         }
         // The partners are ready, each just before an exchange of its own. The first to run takes everyone's value.
         let others = self.paths.ready.iter().filter(|path| path.lanes & partners != 0).filter_map(|path| {

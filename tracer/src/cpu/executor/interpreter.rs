@@ -5,7 +5,7 @@ use warpline_parser::Detail;
 use super::Program;
 use super::flow::Flow;
 use super::pace::{Pace, Role};
-use super::turn::{Stop, TURN_INSTRUCTIONS, Turn};
+use super::turn::{Stop, TURN_INSTRUCTIONS, Turn, add_detail};
 use super::waits::Executed;
 use crate::cpu::isa::{Action, PhaseCheck};
 use crate::cpu::machine::{Fault, Path, Step};
@@ -21,14 +21,25 @@ impl Flow {
 
     /// Only a kernel that is `PACED` has `paces`. The others are spared all that they are for.
     fn execute<const PACED: bool>(&mut self, paces: &[Pace], turn: &mut Turn<'_>, step: &mut Step<'_>) -> Stop {
+        let operations = &turn.program.operations[..];
         loop {
             let Path { next: index, lanes } = self.paths.active;
             if lanes == 0 {
                 return Stop::Turn;
             }
-            let Some(operation) = turn.program.operations.get(index as usize) else {
+            let Some(operation) = operations.get(index as usize) else {
                 return Stop::Fault(Fault::new(lanes.trailing_zeros() as usize, "runs off the end of its code"));
             };
+            if !PACED && operation.stretch > 0 {
+                (step.mask, self.paths.active.next) = (lanes, index + operation.stretch);
+                turn.begin(index, operation.stretch, step);
+                for operation in &operations[index as usize..][..operation.stretch as usize] {
+                    if let Action::Compute(execute) = &operation.action {
+                        execute(step);
+                    }
+                }
+                continue;
+            }
             step.mask = lanes & step.test(operation.guard);
             if PACED
                 && let Action::CheckPhase(check) = &operation.action
@@ -39,9 +50,8 @@ impl Flow {
             if PACED && !self.issue(index, &paces[index as usize], turn, step) {
                 return Stop::Turn;
             }
-            turn.instructions += 1;
             self.paths.active.next = index.wrapping_add(1);
-            turn.extend_run(index, step);
+            turn.begin(index, 1, step);
             match &operation.action {
                 Action::Unsupported(cause) => return Stop::Unsupported(cause.clone()),
                 Action::Control(control) => {
@@ -129,10 +139,9 @@ impl Flow {
         let phases = check.look(step)?;
         step.record(&phases.addresses);
         step.set(check.has_ended, !phases.pending);
-        turn.end_run(step);
         let executed = self.executed(index, Role::Mbarrier { polls: !check.suspends }, turn.program);
         let detail = self.waiter.after_check(&phases, &executed, step, turn.waits);
-        turn.add_detail(detail, step);
+        add_detail(detail, step);
         Ok(())
     }
 
@@ -145,9 +154,6 @@ impl Flow {
     #[inline(never)]
     fn follow(&mut self, index: u32, role: Role, cache_policy: u32, turn: &mut Turn<'_>, step: &mut Step<'_>) {
         let executed = self.executed(index, role, turn.program);
-        if matches!(role, Role::Read { .. } | Role::Clock { .. }) {
-            turn.end_run(step);
-        }
         let mut detail = match role {
             Role::None => Detail::default(),
             Role::Mbarrier { .. } => {
@@ -166,6 +172,6 @@ impl Flow {
             Role::Read { .. } | Role::Write { .. } => self.waiter.after_access(&executed, step, turn.waits),
         };
         detail.cache_policy = cache_policy;
-        turn.add_detail(detail, step);
+        add_detail(detail, step);
     }
 }

@@ -1,5 +1,6 @@
 //! Running kernels: a warp for a turn, and a grid until it ends or must wait.
 
+mod ahead;
 mod attempts;
 mod block;
 mod cluster;
@@ -15,13 +16,16 @@ mod phases;
 mod printf;
 mod program;
 mod queue;
+mod setup;
 mod sink;
+mod team;
 mod turn;
 mod waits;
 mod warp;
 mod watchdog;
 mod words;
 
+use std::num::NonZeroUsize;
 use std::rc::Rc;
 
 use device_runtime::DeviceRuntime;
@@ -51,6 +55,8 @@ pub(super) struct Device {
     pub(super) mipmaps: FxHashMap<u64, Vec<u64>>,
     /// Whether a store that narrowly misses its allocation only gives a warning, as a load does.
     pub(super) allows_stray_stores: bool,
+    /// How many host threads may run blocks. By default, that depends on how many cores are idle.
+    pub(super) threads: Option<NonZeroUsize>,
     /// An estimate of the cycles that the launches so far have taken. The next one starts its clock there.
     pub(super) clock: u64,
 }
@@ -70,6 +76,7 @@ impl Device {
             array_shapes: FxHashMap::default(),
             mipmaps: FxHashMap::default(),
             allows_stray_stores: false,
+            threads: None,
             clock: 0,
         })
     }

@@ -1,17 +1,18 @@
 //! A kernel and the functions that it calls, decoded once for all its launches.
 
-use std::cell::OnceCell;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::{Arc, OnceLock};
 
 use rustc_hash::FxHashMap;
 use warpline_parser::sass::{INSTRUCTION_BYTES, Listing};
-use warpline_parser::{Code, Register};
+use warpline_parser::{Class, Code, Opcode, Register};
 use warpline_sim_core::Gpu;
 
 use super::Module;
 use super::pace::Pacing;
-use crate::cpu::isa::{Linkage, Operation};
+use crate::cpu::isa::{Action, Linkage, Operation};
+use crate::cpu::machine::Predicate;
 use crate::error::{Error, Result};
 use crate::names::brief_name;
 
@@ -24,7 +25,14 @@ pub(crate) struct Program {
     pub(super) operations: Vec<Operation>,
     pub(super) pacing: Option<Pacing>,
     pub(super) highest_register: u8,
-    pub(super) first_stray_load: OnceCell<String>,
+    /// How many uniform registers it may use.
+    pub(super) uniform_registers: usize,
+    /// Whether its blocks may run ahead of their turn: their course does not depend on time, and a journal can follow
+    /// their accesses.
+    pub(super) can_run_ahead: bool,
+    /// How often in a row they have had to stop doing so.
+    pub(super) setbacks: AtomicU32,
+    pub(super) first_stray_load: OnceLock<String>,
     functions: Vec<Function>,
 }
 
@@ -57,6 +65,12 @@ impl Program {
             }));
         }
         let registers = code.instructions.iter().flat_map(|at| at.destinations.iter().chain(&at.sources));
+        // An operand names the first of up to eight registers.
+        let uniform_end = |&register: &Register| match register {
+            Register::Uniform(number) if !register.is_constant() => Some(usize::from(number) + 8),
+            _ => None,
+        };
+        let uniform_registers = registers.clone().filter_map(uniform_end).max().unwrap_or(0);
         let numbers = registers.filter_map(|&register| match register {
             Register::General(number) if !register.is_constant() => Some(number),
             _ => None,
@@ -65,13 +79,20 @@ impl Program {
         // kept after the last register.
         let needs_all =
             code.instructions.iter().any(|at| at.opcode.contains("GMMA") || at.opcode.starts_with("RPCMOV"));
+        find_stretches(&mut operations, &code);
+        let pacing = Pacing::of(&code, gpu);
+        let mut classes = code.instructions.iter().map(|at| Opcode::parse(&at.opcode).class);
         Ok(Self {
+            uniform_registers,
+            can_run_ahead: pacing.is_none()
+                && !classes.any(|class| matches!(class, Class::Texture | Class::Asynchronous)),
+            setbacks: AtomicU32::new(0),
             highest_register: if needs_all { u8::MAX } else { numbers.fold(LEAST_REGISTERS, u8::max) },
-            pacing: Pacing::of(&code, gpu),
+            pacing,
             code: Arc::new(code),
             operations,
             functions,
-            first_stray_load: OnceCell::new(),
+            first_stray_load: OnceLock::new(),
         })
     }
 
@@ -101,5 +122,14 @@ impl Program {
             text += &format!(" ({}:{line})", self.code.files[file as usize]);
         }
         text
+    }
+}
+
+fn find_stretches(operations: &mut [Operation], code: &Code) {
+    let mut stretch = 0;
+    for (operation, instruction) in operations.iter_mut().zip(&code.instructions).rev() {
+        let only_computes = matches!(operation.action, Action::Compute(_)) && instruction.address_operands == 0;
+        stretch = if only_computes && operation.guard == Predicate::TRUE { stretch + 1 } else { 0 };
+        operation.stretch = stretch;
     }
 }

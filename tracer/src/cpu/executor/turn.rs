@@ -1,4 +1,4 @@
-//! What a warp works with during one turn, and how what it executes gets into its batch.
+//! What a warp works with during one turn, and how what it executes gets into its records.
 
 use warpline_parser::{Detail, Mask, Run};
 
@@ -16,8 +16,8 @@ pub(super) struct Turn<'a> {
     pub(super) barriers: &'a mut Barriers,
     pub(super) waits: &'a mut Waits,
     pub(super) sharers: u8,
-    /// The instructions that are not yet in the batch.
-    run: Run,
+    /// The index of the last instruction so far.
+    pub(super) last_index: u32,
     pub(super) instructions: u64,
     /// Whether it has made an access that is ordered with those of other warps.
     pub(super) has_read: bool,
@@ -40,40 +40,23 @@ pub(super) enum Stop {
 
 impl<'a> Turn<'a> {
     pub(super) fn new(program: &'a Program, barriers: &'a mut Barriers, waits: &'a mut Waits, sharers: u8) -> Self {
-        Self { program, barriers, waits, sharers, run: Run::default(), instructions: 0, has_read: false }
+        Self { program, barriers, waits, sharers, last_index: 0, instructions: 0, has_read: false }
     }
 
-    /// The index of the last instruction so far.
-    pub(super) fn last_index(&self) -> u32 {
-        self.run.first.wrapping_add(self.run.length).saturating_sub(1)
-    }
-
-    /// Adds an instruction to the current run, or starts another.
-    #[inline]
-    pub(super) fn extend_run(&mut self, index: u32, step: &mut Step<'_>) {
-        if self.run.mask.0 != step.mask || self.run.first.wrapping_add(self.run.length) != index {
-            self.end_run(step);
-            self.run = Run { first: index, length: 0, mask: Mask(step.mask) };
+    /// Notes that the executing lanes begin `length` instructions, from `first` on.
+    #[inline(always)]
+    pub(super) fn begin(&mut self, first: u32, length: u32, step: &mut Step<'_>) {
+        self.instructions += u64::from(length);
+        self.last_index = first + length - 1;
+        if let Some(records) = &mut step.records {
+            records.steps(Run { first, length, mask: Mask(step.mask) });
         }
-        self.run.length = self.run.length.wrapping_add(1);
     }
+}
 
-    /// Moves the current run to the batch, and leaves an empty one that starts after it.
-    #[inline]
-    pub(super) fn end_run(&mut self, step: &mut Step<'_>) {
-        if let Some(batch) = step.batch.as_mut().filter(|_| self.run.length > 0) {
-            batch.push_run(self.run);
-        }
-        (self.run.first, self.run.length) = (self.run.first.wrapping_add(self.run.length), 0);
-    }
-
-    /// Gives the last instruction its detail, unless that is empty.
-    pub(super) fn add_detail(&mut self, detail: Detail, step: &mut Step<'_>) {
-        if detail != Detail::default() {
-            self.end_run(step);
-            if let Some(batch) = &mut step.batch {
-                batch.push_detail(detail);
-            }
-        }
+/// Gives the last instruction its detail, unless that is empty.
+pub(super) fn add_detail(detail: Detail, step: &mut Step<'_>) {
+    if let Some(records) = step.records.as_mut().filter(|_| detail != Detail::default()) {
+        records.add_detail(&detail);
     }
 }

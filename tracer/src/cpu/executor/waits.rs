@@ -54,7 +54,7 @@ pub(super) struct Waiter {
     pub(super) has_timed_out: bool,
 }
 
-/// The instruction that a warp has just executed. It is the last of the step's batch.
+/// The instruction that a warp has just executed. It is the last of the step's records.
 pub(super) struct Executed<'a> {
     pub(super) code: &'a Code,
     pub(super) index: u32,
@@ -132,14 +132,14 @@ impl Waiter {
     pub(super) fn drop_failed_poll(&mut self, site: Site, code: &Code, step: &mut Step<'_>) -> Option<Repeat> {
         let repeat = self.attempts.take_repeat(site, code, step.registers)?;
         if repeat.has_failed {
-            step.batch.iter_mut().for_each(|batch| batch.truncate(repeat.earlier.recorded));
+            step.records.iter_mut().for_each(|records| records.go_back(repeat.earlier.recorded));
             self.executed = repeat.earlier.executed;
         }
         Some(repeat)
     }
 
     pub(super) fn attempt(&self, site: Site, contents: u64, executed: &Executed<'_>, step: &Step<'_>) -> Attempt {
-        let recorded = step.batch.as_ref().map(|batch| batch.length()).unwrap_or_default();
+        let recorded = step.records.as_ref().map(|records| records.mark()).unwrap_or_default();
         Attempt { site, lanes: executed.lanes, contents, recorded, executed: self.executed, since: step.clock }
     }
 

@@ -2,38 +2,31 @@
 
 use std::hash::{Hash, Hasher};
 
-use warpline_parser::{Batch, Detail, Dim3, Mask};
+use warpline_parser::{Detail, Dim3, Mask, Recorded, Records};
 
 use super::block::Barriers;
 use super::device_runtime::Caller;
 use super::flow::Flow;
 use super::pace::Timer;
 use super::queue::{Next, Queue, WarpId};
+use super::setup::{LaunchState, Setup, Surroundings};
 use super::turn::{Stop, TURN_INSTRUCTIONS, Turn};
-use super::waits::{Waiter, Waits};
+use super::waits::Waiter;
 use super::{Device, Grid, Program};
 use crate::Error;
-use crate::cpu::machine::{Activity, BarrierResult, Constants, Fault, Mbarriers, Place, Registers, Step};
+use crate::cpu::machine::{BarrierResult, Fault, Place, Registers, Step};
 use crate::names::brief_name;
 
 /// What an instruction is taken to last in a kernel that has no pacing.
 const TYPICAL_CYCLES: u8 = 4;
+/// A warp that goes on hands over its records once they are this large.
+const PIECE_BYTES: usize = 2 << 10;
 
-/// What all warps of a launch share.
-pub(super) struct LaunchState<'a> {
-    pub(super) device: &'a mut Device,
-    pub(super) grid: &'a Grid,
-    pub(super) program: &'a Program,
-    pub(super) constants: Constants,
-    pub(super) activity: Activity,
-    pub(super) waits: Waits,
-    pub(super) mbarriers: Mbarriers,
-    /// Whether warps keep what they execute for the trace.
-    pub(super) records: bool,
-    /// How many warps share a scheduler.
-    pub(super) sharers: u8,
-    /// All that warps have executed, failed polls included.
-    pub(super) instructions: u64,
+/// Lanes have called the driver's function at `address`, with the instruction at `index`.
+pub(super) struct DriverCall {
+    address: u64,
+    lanes: u32,
+    index: u32,
 }
 
 pub(super) struct Warp {
@@ -41,9 +34,9 @@ pub(super) struct Warp {
     pub(super) barrier_result: BarrierResult,
     pub(super) flow: Flow,
     registers: Registers,
-    /// What it has executed and not yet handed over, and how many instructions came before that.
-    batch: Batch,
-    handed_over: u64,
+    /// What it has executed and not yet handed over, and how many instructions can no longer be taken back.
+    records: Records,
+    settled: u64,
 }
 
 impl Warp {
@@ -55,15 +48,16 @@ impl Warp {
             barrier_result: BarrierResult::default(),
             flow,
             registers,
-            batch: Batch::default(),
-            handed_over: 0,
+            records: Records::default(),
+            settled: 0,
         }
     }
 
     /// Starts `lanes` as a warp of the cluster with this number.
-    pub(super) fn restart(&mut self, lanes: u32, cluster: u64, now: u64) {
+    pub(super) fn restart(&mut self, setup: &Setup<'_>, lanes: u32, cluster: u64, now: u64) {
+        self.registers.clear(setup.launch.registers as usize, setup.program.uniform_registers);
         self.flow.restart(lanes);
-        self.handed_over = 0;
+        self.settled = 0;
         self.flow.waiter =
             Waiter { id: self.flow.waiter.id, cluster, timer: Timer::starting_at(now), ..Waiter::default() };
     }
@@ -87,17 +81,17 @@ impl Warp {
         }
     }
 
-    /// Gives what the warp has executed to `take`, unless some of it may yet turn out to be a failed poll.
-    pub(super) fn hand_over(&mut self, take: impl FnOnce(&Batch) -> Result<(), Error>) -> Result<(), Error> {
-        let waiter = &mut self.flow.waiter;
-        if waiter.attempts.is_empty()
-            || waiter.executed - self.handed_over > TURN_INSTRUCTIONS
-            || self.flow.paths.live == 0
-        {
+    /// Gives what the warp has executed to `take`, unless that is little, or may yet turn out to be a failed poll.
+    #[inline]
+    pub(super) fn hand_over(&mut self, take: impl FnOnce(Recorded<'_>) -> Result<(), Error>) -> Result<(), Error> {
+        let (waiter, has_exited) = (&mut self.flow.waiter, self.flow.paths.live == 0);
+        if waiter.attempts.is_empty() || waiter.executed - self.settled > TURN_INSTRUCTIONS || has_exited {
             waiter.attempts.clear();
-            take(&self.batch)?;
-            self.batch.clear();
-            self.handed_over = waiter.executed;
+            self.settled = waiter.executed;
+            if has_exited || self.records.bytes().len() >= PIECE_BYTES {
+                take(self.records.all())?;
+                self.records.clear();
+            }
         }
         Ok(())
     }
@@ -106,23 +100,24 @@ impl Warp {
         (&self.registers, &self.flow.paths).hash(hasher);
     }
 
-    /// Runs until the warp must wait, or for a while.
-    pub(super) fn take_turn(&mut self, state: &mut LaunchState<'_>, barriers: &mut Barriers) -> Result<(), Error> {
+    /// Runs until the warp must wait, or for a while. A call of the driver is left to the caller.
+    pub(super) fn take_turn(
+        &mut self,
+        around: Surroundings<'_>,
+        state: &mut LaunchState,
+        barriers: &mut Barriers,
+    ) -> Result<Option<DriverCall>, Error> {
         (state.activity.polled, self.flow.waiter.has_polled) = (false, false);
-        let (stop, index) = self.run(state, barriers);
-        let (name, program) = (&state.grid.kernel.name, state.program);
-        let describe = |what: String| format!("kernel {} at {}: {what}", brief_name(name), program.describe(index));
+        let (stop, index) = self.run(around, state, barriers);
+        let (program, describe) = (around.setup.program, |what: String| describe(around.setup, index, &what));
         let cause = match stop {
-            Stop::Turn => return Ok(()),
-            Stop::DriverCall { address, lanes } => match self.call_driver(state, address, lanes) {
-                Ok(()) => return Ok(()),
-                Err(fault) => self.blame(fault),
-            },
+            Stop::Turn => return Ok(None),
+            Stop::DriverCall { address, lanes } => return Ok(Some(DriverCall { address, lanes, index })),
             Stop::Stray(fault) => {
                 let remark =
                     "A GPU would not notice, so the run goes on, and the kernel's other such accesses are not listed";
                 program.first_stray_load.get_or_init(|| format!("{}. {remark}", describe(self.blame(fault))));
-                return Ok(());
+                return Ok(None);
             }
             Stop::Fault(fault) => self.blame(fault),
             Stop::Unsupported(cause) => {
@@ -138,47 +133,53 @@ impl Warp {
     }
 
     /// Also gives the index of the last instruction.
-    fn run(&mut self, state: &mut LaunchState<'_>, barriers: &mut Barriers) -> (Stop, u32) {
+    fn run(&mut self, around: Surroundings<'_>, state: &mut LaunchState, barriers: &mut Barriers) -> (Stop, u32) {
+        let Surroundings { setup, memory, textures } = around;
         let mut step = Step {
             mask: 0,
             registers: &mut self.registers,
             place: &self.place,
-            constants: &state.constants,
-            memory: &state.device.memory,
-            textures: &state.device.textures,
+            constants: &setup.constants,
+            memory,
+            textures,
             mbarriers: &mut state.mbarriers,
             barrier_result: self.barrier_result,
             clock: 0,
-            clock_mhz: state.device.properties.clock_mhz,
+            clock_mhz: setup.clock_mhz,
             activity: &mut state.activity,
-            batch: state.records.then_some(&mut self.batch),
+            records: setup.records.then_some(&mut self.records),
+            journal: state.journal.as_mut(),
             detail: Detail::default(),
         };
-        let mut turn = Turn::new(state.program, barriers, &mut state.waits, state.sharers);
+        let mut turn = Turn::new(setup.program, barriers, &mut state.waits, setup.sharers);
         let stop = self.flow.interpret(&mut turn, &mut step);
-        turn.end_run(&mut step);
-        if state.program.pacing.is_none() {
+        if setup.program.pacing.is_none() {
             self.flow.waiter.executed += turn.instructions;
-            self.flow.waiter.timer.now += turn.instructions * u64::from(TYPICAL_CYCLES.max(state.sharers));
+            self.flow.waiter.timer.now += turn.instructions * u64::from(TYPICAL_CYCLES.max(setup.sharers));
         }
         state.instructions += turn.instructions;
-        (stop, turn.last_index())
+        (stop, turn.last_index)
     }
 
-    /// Gives `lanes` the effect of a function whose code is in the driver.
-    fn call_driver(&mut self, state: &mut LaunchState<'_>, address: u64, lanes: u32) -> Result<(), Fault> {
-        let module = state.device.modules[state.grid.kernel.module].clone();
-        for lane in Mask(lanes).lanes() {
+    /// Gives the lanes the effect of a function whose code is in the driver.
+    pub(super) fn call_driver(
+        &mut self,
+        DriverCall { address, lanes, index }: DriverCall,
+        (device, grid, setup): (&mut Device, &Grid, &Setup<'_>),
+    ) -> Result<(), Error> {
+        let module = device.modules[grid.kernel.module].clone();
+        let outcome = Mask(lanes).lanes().try_for_each(|lane| {
             let wild = || Fault::new(lane, format_args!("jumps to {address:#x}, where there is no code"));
             let name = module.driver_function(address).ok_or_else(wild)?;
-            let (registers, place, launch) = (&mut self.registers, &self.place, &state.grid.launch);
-            state.device.call_driver(
-                name,
-                &mut Caller { registers, place, launch, lane, executed: self.flow.waiter.executed },
-            )?;
-        }
-        state.activity.changed = true;
+            let (registers, place, launch) = (&mut self.registers, &self.place, &grid.launch);
+            device
+                .call_driver(name, &mut Caller { registers, place, launch, lane, executed: self.flow.waiter.executed })
+        });
         self.flow.waiter.attempts.clear();
-        Ok(())
+        outcome.map_err(|fault| Error::new(describe(setup, index, &self.blame(fault))))
     }
+}
+
+fn describe(setup: &Setup<'_>, index: u32, what: &str) -> String {
+    format!("kernel {} at {}: {what}", brief_name(setup.kernel_name), setup.program.describe(index))
 }

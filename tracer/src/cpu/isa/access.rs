@@ -1,11 +1,14 @@
 //! Loads and stores.
 
 use warpline_parser::sass::{Address, Value};
-use warpline_parser::{Opcode, Space};
+use warpline_parser::{Mask, Opcode, Space};
 
 use super::integer::Integer;
 use super::{Decoded, Decoder, access, compute};
-use crate::cpu::machine::{Access, Fault, Lanes, Location, Row, Step, WINDOW_BYTES, each, has, lanes_where, space_of};
+use crate::cpu::machine::{
+    Access, Datum, Fault, Landing, LaneData, Lanes, Location, Predicate, Row, Span, Step, WINDOW_BYTES, each, has,
+    lanes_where, space_of, transpose,
+};
 
 /// Cache policies and memory orders. One warp runs at a time and nothing is cached, so they change nothing here.
 pub(super) const HINTS: [&str; 23] = [
@@ -78,14 +81,59 @@ impl AddressSource {
             return each(|lane| addresses[lane] % WINDOW_BYTES);
         }
         let low = step.registers.row(self.base);
-        let uniform = u64::from(step.registers.row(self.uniform)[0]).wrapping_add_signed(self.offset);
-        let uniform = uniform.wrapping_add(u64::from(step.registers.row(self.uniform.plus(1))[0]) << 32);
-        let high = step.registers.row(if self.base_is_wide { self.base.plus(1) } else { Row::ZERO });
+        let (uniform, high) = (self.uniform_part(step), self.high_words(step));
         each(|lane| (u64::from(high[lane]) << 32 | u64::from(low[lane])).wrapping_add(uniform))
     }
 
-    /// Records the addresses of the executing lanes, checks them, and finds where they go.
     #[inline(always)]
+    fn uniform_part(self, step: &Step<'_>) -> u64 {
+        let (low, high) = (step.registers.row(self.uniform)[0], step.registers.row(self.uniform.plus(1))[0]);
+        (u64::from(high) << 32 | u64::from(low)).wrapping_add_signed(self.offset)
+    }
+
+    #[inline(always)]
+    fn high_words<'a>(self, step: &'a Step<'_>) -> &'a Lanes {
+        step.registers.row(if self.base_is_wide { self.base.plus(1) } else { Row::ZERO })
+    }
+
+    /// What [`AddressSource::read`] gives for `lanes`, if those addresses are near to each other.
+    #[inline(always)]
+    pub(super) fn span(self, step: &Step<'_>, lanes: u32) -> Option<Span> {
+        let (low, uniform) = (step.registers.row(self.base), self.uniform_part(step));
+        let (base, low) = if matches!(self.space, Space::Shared | Space::Local) {
+            let offset = |word: u32| word.wrapping_mul(self.scale.into()).wrapping_add(uniform as u32);
+            (0, each(|lane| offset(low[lane]) % WINDOW_BYTES as u32))
+        } else {
+            let high = self.high_words(step);
+            let first = high[lanes.trailing_zeros() as usize % 32];
+            if lanes & !lanes_where(|lane| high[lane] == first) != 0 {
+                return None;
+            }
+            (uniform.wrapping_add(u64::from(first) << 32), *low)
+        };
+        Span::new(lanes, base, &low)
+    }
+
+    /// Checks the access of `lanes` as a whole, if that can be done. It records nothing.
+    #[inline(always)]
+    pub(super) fn land(self, step: &mut Step<'_>, lanes: u32, bytes: u32, writes: bool) -> Option<(Span, Landing)> {
+        let span = self.span(step, lanes)?;
+        Some((span, step.land(Access { space: self.space, bytes, writes }, &span)?))
+    }
+
+    /// Records the addresses of the executing lanes. `span` is what is known of them for its `lanes`.
+    #[inline(always)]
+    pub(super) fn record(self, step: &mut Step<'_>, span: &Span, lanes: u32) {
+        if lanes == step.mask { step.record_span(span) } else { self.record_each(step) }
+    }
+
+    #[inline(never)]
+    fn record_each(self, step: &mut Step<'_>) {
+        step.record(&self.read(step));
+    }
+
+    /// Records the addresses of the executing lanes, checks each of them, and finds where they go.
+    #[inline(never)]
     pub(super) fn locate(self, step: &mut Step<'_>, bytes: u32, writes: bool) -> Result<Lanes<Location>, Fault> {
         let addresses = self.read(step);
         step.record(&addresses);
@@ -131,46 +179,137 @@ impl Width {
     }
 }
 
+/// What one lane's load or store moves, as it lies in registers.
+trait InRegisters: Datum + 'static {
+    fn read(step: &Step<'_>, from: Row) -> Lanes<Self>;
+    /// Only a narrow value depends on whether it `is_signed`.
+    fn write(step: &mut Step<'_>, to: Row, data: &LaneData<'_, Self>, is_signed: bool);
+}
+
+/// Implements [`InRegisters`] for an integer that fits in one.
+macro_rules! in_one_register {
+    ($($unsigned:ty: $signed:ty),*) => {$(
+        impl InRegisters for $unsigned {
+            #[inline(always)]
+            fn read(step: &Step<'_>, from: Row) -> Lanes<Self> {
+                let words = step.registers.row(from);
+                each(|lane| words[lane] as Self)
+            }
+
+            #[inline(always)]
+            fn write(step: &mut Step<'_>, to: Row, data: &LaneData<'_, Self>, is_signed: bool) {
+                let (values, kept) = (data.all(), if is_signed { !0 } else { u32::from(Self::MAX) });
+                step.write(to, &each(|lane| values[lane] as $signed as u32 & kept));
+            }
+        }
+    )*};
+}
+in_one_register!(u8: i8, u16: i16, u32: i32);
+
+impl InRegisters for u64 {
+    #[inline(always)]
+    fn read(step: &Step<'_>, from: Row) -> Lanes<Self> {
+        let (low, high) = (step.registers.row(from), step.registers.row(from.plus(1)));
+        each(|lane| u64::from(high[lane]) << 32 | u64::from(low[lane]))
+    }
+
+    #[inline(always)]
+    fn write(step: &mut Step<'_>, to: Row, data: &LaneData<'_, Self>, _: bool) {
+        step.write_wide(to, &data.all());
+    }
+}
+
+impl InRegisters for [u32; 4] {
+    #[inline(always)]
+    fn read(step: &Step<'_>, from: Row) -> Lanes<Self> {
+        let (row, mut values) = (|word: usize| step.registers.row(from.plus(word)).as_chunks().0, [[0; 4]; 32]);
+        let (a, b, c, d) = (row(0), row(1), row(2), row(3));
+        for (quad, lanes) in values.as_chunks_mut().0.iter_mut().enumerate() {
+            *lanes = transpose([a[quad], b[quad], c[quad], d[quad]]);
+        }
+        values
+    }
+
+    #[inline(always)]
+    fn write(step: &mut Step<'_>, to: Row, data: &LaneData<'_, Self>, _: bool) {
+        step.registers.set_four_rows(to, step.mask, |lane| data.get(lane));
+    }
+}
+
 pub(super) fn load(decoder: &mut Decoder<'_>) -> Decoded {
     decoder.hints(&HINTS);
     let (width, to, address) = (Width::decode(decoder), decoder.destination()?, AddressSource::decode(decoder)?);
+    match width.bytes {
+        1 => load_of::<u8>(width, to, address),
+        2 => load_of::<u16>(width, to, address),
+        4 => load_of::<u32>(width, to, address),
+        8 => load_of::<u64>(width, to, address),
+        _ => load_of::<[u32; 4]>(width, to, address),
+    }
+}
+
+fn load_of<T: InRegisters>(width: Width, to: Row, address: AddressSource) -> Decoded {
+    let is_signed = width.narrow.is_some_and(|kind| kind.signed);
     access(
         #[inline(always)]
         move |step| {
-            let locations = address.locate(step, width.bytes, false)?;
-            let words = step.memory.of_lanes(step.mask, &locations);
-            for word in 0..width.words() {
-                let mut values = words.load(word);
-                if width.narrow.is_some() {
-                    values = each(|lane| width.extract(values[lane], locations[lane].byte_in_word()));
-                }
-                step.write(to.plus(word), &values);
-            }
+            let Some((span, landing)) = address.land(step, step.mask, size_of::<T>() as u32, false) else {
+                return load_each(step, width, to, address);
+            };
+            step.record_span(&span);
+            let data = step.load::<T>(&span, landing);
+            T::write(step, to, &data, is_signed);
             Ok(())
         },
     )
 }
 
+#[inline(never)]
+fn load_each(step: &mut Step<'_>, width: Width, to: Row, address: AddressSource) -> Result<(), Fault> {
+    let (locations, mut values) = (address.locate(step, width.bytes, false)?, [0; 32]);
+    for word in 0..width.words() {
+        for lane in step.lanes() {
+            let location = locations[lane].plus_words(word);
+            values[lane] = width.extract(step.memory.load(location), location.byte_in_word());
+        }
+        step.write(to.plus(word), &values);
+    }
+    Ok(())
+}
+
 pub(super) fn store(decoder: &mut Decoder<'_>) -> Decoded {
     decoder.hints(&HINTS);
     let (width, address, from) = (Width::decode(decoder), AddressSource::decode(decoder)?, decoder.row()?);
+    match width.bytes {
+        1 => store_of::<u8>(width, address, from),
+        2 => store_of::<u16>(width, address, from),
+        4 => store_of::<u32>(width, address, from),
+        8 => store_of::<u64>(width, address, from),
+        _ => store_of::<[u32; 4]>(width, address, from),
+    }
+}
+
+fn store_of<T: InRegisters>(width: Width, address: AddressSource, from: Row) -> Decoded {
     access(
         #[inline(always)]
         move |step| {
-            let locations = address.locate(step, width.bytes, true)?;
-            let mut changed = false;
-            if width.narrow.is_some() {
-                step.lanes().for_each(|lane| changed |= width.store(step, from, lane, locations[lane]));
-            } else {
-                let words = step.memory.of_lanes(step.mask, &locations);
-                for word in 0..width.words() {
-                    changed |= words.store(word, step.registers.row(from.plus(word)));
-                }
-            }
-            step.activity.changed |= changed;
+            let Some((span, landing)) = address.land(step, step.mask, size_of::<T>() as u32, true) else {
+                return store_each(step, width, address, from);
+            };
+            step.record_span(&span);
+            step.store(&span, landing, &T::read(step, from));
             Ok(())
         },
     )
+}
+
+#[inline(never)]
+fn store_each(step: &mut Step<'_>, width: Width, address: AddressSource, from: Row) -> Result<(), Fault> {
+    let locations = address.locate(step, width.bytes, true)?;
+    for lane in step.lanes() {
+        step.activity.changed |= width.store(step, from, lane, locations[lane]);
+    }
+    Ok(())
 }
 
 pub(super) fn load_constant(decoder: &mut Decoder<'_>) -> Decoded {
@@ -188,8 +327,10 @@ pub(super) fn load_constant(decoder: &mut Decoder<'_>) -> Decoded {
                 width.extract(step.constants.word(bank, offset + 4 * word), offset)
             };
             if (address.base, address.uniform) == (Row::ZERO, Row::ZERO) {
-                return (0..width.words())
-                    .for_each(|word| step.write(to.plus(word), &[read(step, address.offset as u64, word); 32]));
+                for word in 0..width.words() {
+                    step.write(to.plus(word), &[read(step, address.offset as u64, word); 32]);
+                }
+                return;
             }
             let offsets = address.read(step);
             if is_recorded {
@@ -206,12 +347,70 @@ pub(super) fn copy_to_shared(decoder: &mut Decoder<'_>) -> Decoded {
     decoder.hints(&HINTS);
     let (width, fills) = (Width::decode(decoder), decoder.flag("ZFILL"));
     let (to, from) = (AddressSource::decode_in(decoder, Space::Shared)?, AddressSource::decode(decoder)?);
-    let reads = decoder.optional_predicate();
-    access(move |step| {
+    let copy = AsyncCopy { width, fills, to, from, reads: decoder.optional_predicate() };
+    match width.bytes {
+        16 => copy.of::<[u32; 4]>(),
+        8 => copy.of::<u64>(),
+        _ => copy.of::<u32>(),
+    }
+}
+
+#[derive(Clone, Copy)]
+struct AsyncCopy {
+    width: Width,
+    fills: bool,
+    to: AddressSource,
+    from: AddressSource,
+    /// The other lanes store zeros.
+    reads: Predicate,
+}
+
+impl AsyncCopy {
+    fn of<T: InRegisters>(self) -> Decoded {
+        access(
+            #[inline(always)]
+            move |step| if self.copy_whole::<T>(step).is_some() { Ok(()) } else { self.copy_each(step) },
+        )
+    }
+
+    /// Does nothing unless both sides can be checked as a whole.
+    #[inline(always)]
+    fn copy_whole<T: Datum>(self, step: &mut Step<'_>) -> Option<()> {
+        let (bytes, reading) = (size_of::<T>() as u32, step.mask & step.test(self.reads));
+        let (targets, landing) = self.to.land(step, step.mask, bytes, true)?;
+        if reading == step.mask {
+            let (sources, origin) = self.from.land(step, reading, bytes, false)?;
+            step.record_span(&targets);
+            step.record_span(&sources);
+            let data = step.load::<T>(&sources, origin);
+            step.memory.data(&targets, landing).store_each(|lane| data.get(lane), &mut step.activity.changed);
+        } else {
+            let mut values = [T::default(); 32];
+            let source = if reading == 0 { None } else { Some(self.from.land(step, reading, bytes, false)?) };
+            step.record_span(&targets);
+            step.record(&self.sources(step).0);
+            if let Some((sources, origin)) = source {
+                let loaded = step.load(&sources, origin);
+                Mask(reading).lanes().for_each(|lane| values[lane] = loaded.get(lane));
+            }
+            step.store(&targets, landing, &values);
+        }
+        Some(())
+    }
+
+    /// The address that each lane reads, and how many of the last bytes are zeros instead.
+    #[inline(never)]
+    fn sources(self, step: &Step<'_>) -> (Lanes<u64>, Lanes) {
+        let sources = self.from.read(step);
+        let zeros = each(|lane| if self.fills { sources[lane] as u32 & (self.width.bytes - 1) } else { 0 });
+        (each(|lane| sources[lane] - u64::from(zeros[lane])), zeros)
+    }
+
+    #[inline(never)]
+    fn copy_each(self, step: &mut Step<'_>) -> Result<(), Fault> {
+        let Self { width, to, from, reads, .. } = self;
         let targets = to.locate(step, width.bytes, true)?;
-        let (sources, reading) = (from.read(step), step.mask & step.test(reads));
-        let zeros = each(|lane| if fills { sources[lane] as u32 % width.bytes } else { 0 });
-        let sources = each(|lane| sources[lane] - u64::from(zeros[lane]));
+        let ((sources, zeros), reading) = (self.sources(step), step.mask & step.test(reads));
         step.record(&sources);
         let sources =
             step.locate(Access { space: from.space, bytes: width.bytes, writes: false }, reading, &sources)?;
@@ -224,7 +423,7 @@ pub(super) fn copy_to_shared(decoder: &mut Decoder<'_>) -> Decoded {
             }
         }
         Ok(())
-    })
+    }
 }
 
 /// A prefetch, which never faults. Only the trace shows it.

@@ -1,9 +1,12 @@
 //! Atomic operations. Lanes take effect one after another, lowest first.
 
 use super::access::{AddressSource, HINTS};
+use super::float::{bits_of, flush};
 use super::rounding::{Format, Rounding, sum_to_odd};
 use super::{Decoded, Decoder, access, mbarrier};
-use crate::cpu::machine::{Predicate, Row, Source, TensorElement, WideSource, each};
+use crate::cpu::machine::{
+    Fault, Journal, LaneData, Lanes, Predicate, Row, Source, Step, TensorElement, WideSource, each,
+};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Update {
@@ -173,7 +176,8 @@ pub(super) fn atomic(decoder: &mut Decoder<'_>) -> Decoded {
     let upper_half =
         |source: WideSource| WideSource { low: source.high.next_word(), high: source.high.next_word().next_word() };
     let [expected, operand] = [first, operand].map(|source| [source, upper_half(source)]);
-    access(move |step| {
+    let addend = operand[0].low;
+    let lane_by_lane = move |step: &mut Step<'_>| -> Result<(), Fault> {
         let locations = address.locate(step, element.bits / 8, true)?;
         let mut stores = step.mask;
         let [expected, operands] = [expected, operand].map(|sources| sources.map(|source| step.read_wide(source)));
@@ -196,5 +200,58 @@ pub(super) fn atomic(decoder: &mut Decoder<'_>) -> Decoded {
         }
         (0..halves).for_each(|half| step.write_sized(to.plus(2 * half), is_wide, &olds[half]));
         Ok(())
-    })
+    };
+    match (update, element) {
+        (Update::Add, Element { bits: 32, format: None, .. }) => {
+            sum::<false>(address, addend, (done, to), lane_by_lane)
+        }
+        (Update::Add, Element { bits: 32, format: Some(Format::F32), flushes: true, .. }) => {
+            sum::<true>(address, addend, (done, to), lane_by_lane)
+        }
+        _ => access(lane_by_lane),
+    }
+}
+
+/// The most common atomics add one word: an integer or, if `SINGLE`, a number that is flushed. `lane_by_lane` does the
+/// same where the access cannot be checked as a whole.
+fn sum<const SINGLE: bool>(
+    address: AddressSource,
+    addend: Source,
+    (done, to): (Predicate, Row),
+    lane_by_lane: impl Fn(&mut Step<'_>) -> Result<(), Fault> + Send + Sync + 'static,
+) -> Decoded {
+    access(
+        #[inline(always)]
+        move |step| {
+            let Some((span, landing)) = address.land(step, step.mask, 4, true) else { return lane_by_lane(step) };
+            step.record_span(&span);
+            let addends = step.read(addend);
+            if let Some(journal) = step.journal_for(landing) {
+                // The old values are not known yet.
+                journal.is_void |= to != Row::SINK;
+                journal.hold_back(&span, landing, &addends, |memory, span, landing, bytes| {
+                    add_words::<SINGLE>(&memory.data(span, landing), &Journal::values(bytes), &mut true);
+                });
+            } else {
+                let olds = add_words::<SINGLE>(&step.memory.data(&span, landing), &addends, &mut step.activity.changed);
+                step.write(to, &olds);
+            }
+            step.set(done, !0);
+            Ok(())
+        },
+    )
+}
+
+/// Gives the old words, and sets `changed` if any is another now.
+#[inline(always)]
+fn add_words<const SINGLE: bool>(words: &LaneData<'_, u32>, addends: &Lanes, changed: &mut bool) -> Lanes {
+    let (single, mut olds, mut differences) = (|word: u32| flush(f32::from_bits(word)), [0; 32], 0);
+    for lane in words.lanes() {
+        let (old, addend) = (words.get(lane), addends[lane]);
+        let new = if SINGLE { bits_of(flush(single(old) + single(addend))) } else { old.wrapping_add(addend) };
+        words.set(lane, new);
+        (olds[lane], differences) = (old, differences | old ^ new);
+    }
+    *changed |= differences != 0;
+    olds
 }

@@ -1,10 +1,13 @@
 //! Moves, logic, shifts and bit fields.
 
 use super::{Decoded, Decoder, compute};
-use crate::cpu::machine::{Predicate, each, has, lanes_where};
+use crate::cpu::machine::{Predicate, Row, Source, WideSource, blend, each, lanes_where};
 
-fn unary(decoder: &mut Decoder<'_>, operation: impl Fn(u32) -> u32 + 'static) -> Decoded {
-    let (to, a) = (decoder.destination()?, decoder.integer()?);
+fn unary(decoder: &mut Decoder<'_>, operation: impl Fn(u32) -> u32 + Send + Sync + 'static) -> Decoded {
+    of_one(decoder.destination()?, decoder.integer()?, operation)
+}
+
+fn of_one(to: Row, a: Source, operation: impl Fn(u32) -> u32 + Send + Sync + 'static) -> Decoded {
     compute(
         #[inline(always)]
         move |step| {
@@ -14,12 +17,15 @@ fn unary(decoder: &mut Decoder<'_>, operation: impl Fn(u32) -> u32 + 'static) ->
     )
 }
 
-fn binary(decoder: &mut Decoder<'_>, operation: impl Fn(u32, u32) -> u32 + 'static) -> Decoded {
+fn binary(decoder: &mut Decoder<'_>, operation: impl Fn(u32, u32) -> u32 + Send + Sync + 'static) -> Decoded {
     let (to, a, b) = (decoder.destination()?, decoder.integer()?, decoder.integer()?);
-    compute(move |step| {
-        let (a, b) = (step.read(a), step.read(b));
-        step.write(to, &each(|lane| operation(a[lane], b[lane])));
-    })
+    compute(
+        #[inline(always)]
+        move |step| {
+            let (a, b) = (step.read(a), step.read(b));
+            step.write(to, &each(|lane| operation(a[lane], b[lane])));
+        },
+    )
 }
 
 pub(super) fn copy(decoder: &mut Decoder<'_>) -> Decoded {
@@ -38,7 +44,7 @@ pub(super) fn select(decoder: &mut Decoder<'_>) -> Decoded {
         #[inline(always)]
         move |step| {
             let (a, b, first) = (step.read(a), step.read(b), step.test(first));
-            step.write(to, &each(|lane| if has(first, lane) { a[lane] } else { b[lane] }));
+            step.write(to, &blend(first, &a, &b));
         },
     )
 }
@@ -93,28 +99,29 @@ pub(super) fn funnel_shift(decoder: &mut Decoder<'_>) -> Decoded {
     let ((width, signed), wraps, upper) = (decoder.required(&types)?, decoder.flag("W"), decoder.flag("HI"));
     let (to, low, distance, high) =
         (decoder.destination()?, decoder.integer()?, decoder.integer()?, decoder.integer()?);
-    // The result is the 32 bits from this position in: zeros, the low word, the high word, the sign.
-    let position = move |distance: u32| {
-        let distance = if wraps { distance % width } else { distance.min(width) };
-        let unshifted = if upper { 96 } else { 64 };
-        if left { unshifted - distance } else { unshifted + distance }
-    };
+    let limit = move |distance: u32| if wraps { distance & (width - 1) } else { distance.min(width) };
+    // The compiler shifts one register by a constant in these two ways.
+    match (distance.constant().map(limit), left, upper) {
+        (Some(distance @ ..32), true, false) => return of_one(to, low, move |word| word << distance),
+        (Some(distance @ ..32), false, true) if signed => {
+            return of_one(to, high, move |word| (word as i32 >> distance) as u32);
+        }
+        (Some(distance @ ..32), false, true) => return of_one(to, high, move |word| word >> distance),
+        _ => {}
+    }
     compute(
         #[inline(always)]
         move |step| {
-            let (low, distances, high) = (step.read(low), step.read(distance), step.read(high));
-            let sign = each(|lane| if signed { (high[lane] as i32 >> 31) as u32 } else { 0 });
-            let words = [&[0; 32], &[0; 32], &low, &high, &sign, &sign, &sign];
-            let extract = |position: u32| {
-                let (low, high, shift) =
-                    (words[position as usize / 32], words[position as usize / 32 + 1], position % 32);
-                move |lane: usize| low[lane] >> shift | high[lane] << 1 << (31 - shift)
+            let (pairs, distances) = (step.read_wide(WideSource { low, high }), step.read(distance));
+            let distances = each(|lane| limit(distances[lane]));
+            let shifted = if left {
+                each(|lane| pairs[lane].unbounded_shl(distances[lane]))
+            } else {
+                let signs = each(|lane| if signed { (pairs[lane] as i64 >> 63) as u64 } else { 0 });
+                each(|lane| (pairs[lane] ^ signs[lane]).unbounded_shr(distances[lane]) ^ signs[lane])
             };
-            let results = match distance.constant() {
-                Some(distance) => each(extract(position(distance))),
-                None => each(|lane| extract(position(distances[lane]))(lane)),
-            };
-            step.write(to, &results);
+            let first_bit = if upper { 32 } else { 0 };
+            step.write(to, &each(|lane| (shifted[lane] >> first_bit) as u32));
         },
     )
 }
@@ -131,18 +138,25 @@ pub(super) fn permute(decoder: &mut Decoder<'_>) -> Decoded {
     ]);
     let (to, low, selector, high) =
         (decoder.destination()?, decoder.integer()?, decoder.integer()?, decoder.integer()?);
-    compute(move |step| {
-        let (low, selectors, high) = (step.read(low), step.read(selector), step.read(high));
-        let permuted = |lane: usize| {
-            let bytes = u64::from(high[lane]) << 32 | u64::from(low[lane]);
-            let selector = mode.map_or(selectors[lane], |mode| mode[selectors[lane] as usize % 4]);
-            u32::from_le_bytes([0, 4, 8, 12].map(|at| {
-                let byte = (bytes >> (8 * (selector >> at & 7))) as i8;
-                (if selector >> at & 8 == 0 { byte } else { byte >> 7 }) as u8
-            }))
-        };
-        step.write(to, &each(permuted));
-    })
+    compute(
+        #[inline(always)]
+        move |step| {
+            let (low, mut selectors, high, mut results) =
+                (step.read(low), step.read(selector), step.read(high), [0; 32]);
+            if let Some(mode) = mode {
+                selectors = each(|lane| mode[selectors[lane] as usize % 4]);
+            }
+            for place in 0..4 {
+                for lane in 0..32 {
+                    let selector = selectors[lane] >> (4 * place);
+                    let byte = (if selector & 4 == 0 { low[lane] } else { high[lane] }) >> (selector % 4 * 8);
+                    let byte = if selector & 8 == 0 { byte } else { ((byte << 24) as i32 >> 31) as u32 };
+                    results[lane] |= (byte & 0xff) << (8 * place);
+                }
+            }
+            step.write(to, &results);
+        },
+    )
 }
 
 pub(super) fn population(decoder: &mut Decoder<'_>) -> Decoded {

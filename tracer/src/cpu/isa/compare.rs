@@ -26,36 +26,47 @@ impl Condition {
     /// The lanes in which it holds.
     #[inline(always)]
     pub(super) fn holds<T: PartialOrd>(self, a: &Lanes<T>, b: &Lanes<T>) -> u32 {
-        let [less, equal, greater, unordered] =
-            [Self::LESS, Self::EQUAL, Self::GREATER, Self::UNORDERED].map(|outcome| self.0 & outcome != 0);
-        lanes_where(|lane| {
-            let (is_less, is_equal, is_greater) = (a[lane] < b[lane], a[lane] == b[lane], a[lane] > b[lane]);
-            less & is_less | equal & is_equal | greater & is_greater | unordered & !(is_less | is_equal | is_greater)
-        })
+        self.holds_in_order(a, b, false)
+    }
+
+    /// The same, with less work if the order `is_total`, as that of integers is.
+    #[inline(always)]
+    fn holds_in_order<T: PartialOrd>(self, a: &Lanes<T>, b: &Lanes<T>, is_total: bool) -> u32 {
+        let (less, equal) = (lanes_where(|lane| a[lane] < b[lane]), lanes_where(|lane| a[lane] == b[lane]));
+        let greater = if is_total { !(less | equal) } else { lanes_where(|lane| a[lane] > b[lane]) };
+        let counted = |outcome: u8, lanes: u32| if self.0 & outcome == 0 { 0 } else { lanes };
+        counted(Self::LESS, less)
+            | counted(Self::EQUAL, equal)
+            | counted(Self::GREATER, greater)
+            | counted(Self::UNORDERED, !(less | equal | greater))
     }
 }
 
 /// How a comparison's result is joined with a further predicate.
 #[derive(Clone, Copy)]
 pub(super) struct Join {
-    operation: fn(u32, u32) -> u32,
+    /// Whether the result holds where both do, and where just one does: all bits or none.
+    with_both: u32,
+    with_one: u32,
     other: Predicate,
 }
 
 impl Join {
     pub(super) fn decode(decoder: &mut Decoder<'_>) -> Decoded<Self> {
-        type Operation = fn(u32, u32) -> u32;
-        let operations: [(_, Operation); 3] = [("AND", |a, b| a & b), ("OR", |a, b| a | b), ("XOR", |a, b| a ^ b)];
-        Ok(Self { operation: decoder.required(&operations)?, other: decoder.predicate()? })
+        let (with_both, with_one) = decoder.required(&[("AND", (!0, 0)), ("OR", (!0, !0)), ("XOR", (0, !0))])?;
+        Ok(Self { with_both, with_one, other: decoder.predicate()? })
     }
 
+    #[inline(always)]
     pub(super) fn apply(self, step: &Step<'_>, lanes: u32) -> u32 {
-        (self.operation)(lanes, step.test(self.other))
+        let other = step.test(self.other);
+        lanes & other & self.with_both | (lanes ^ other) & self.with_one
     }
 
     /// Sets two predicates, either of which may also be the one joined.
+    #[inline(always)]
     pub(super) fn set(self, step: &mut Step<'_>, to: [Predicate; 2], lanes: [u32; 2]) {
-        let [first, second] = lanes.map(|lanes| self.apply(step, lanes));
+        let (first, second) = (self.apply(step, lanes[0]), self.apply(step, lanes[1]));
         step.set(to[0], first);
         step.set(to[1], second);
     }
@@ -71,8 +82,11 @@ pub(super) fn integers(decoder: &mut Decoder<'_>) -> Decoded {
         #[inline(always)]
         move |step| {
             let (a, b) = (step.read(a), step.read(b));
-            let mut lanes =
-                condition.holds(&each(|lane| (a[lane] ^ bias) as i32), &each(|lane| (b[lane] ^ bias) as i32));
+            let mut lanes = condition.holds_in_order(
+                &each(|lane| (a[lane] ^ bias) as i32),
+                &each(|lane| (b[lane] ^ bias) as i32),
+                true,
+            );
             if let Some(lower) = lower {
                 let equal = lanes_where(|lane| a[lane] == b[lane]);
                 lanes = lanes & !equal | step.test(lower) & equal;
@@ -99,10 +113,14 @@ pub(super) fn singles_to_register(decoder: &mut Decoder<'_>) -> Decoded {
     let (condition, flushes) = (Condition::decode(decoder)?, decoder.flag("FTZ"));
     let truth = if decoder.flag("BF") { 1_f32.to_bits() } else { !0 };
     let (to, a, b, join) = (decoder.destination()?, decoder.single()?, decoder.single()?, Join::decode(decoder)?);
-    compute(move |step| {
-        let lanes = join.apply(step, condition.holds(&read_singles(step, a, flushes), &read_singles(step, b, flushes)));
-        step.write(to, &each(|lane| if has(lanes, lane) { truth } else { 0 }));
-    })
+    compute(
+        #[inline(always)]
+        move |step| {
+            let lanes =
+                join.apply(step, condition.holds(&read_singles(step, a, flushes), &read_singles(step, b, flushes)));
+            step.write(to, &each(|lane| if has(lanes, lane) { truth } else { 0 }));
+        },
+    )
 }
 
 /// With `.MIN` or `.MAX`, the results say whether to take the first operand, and whether both are NaN.

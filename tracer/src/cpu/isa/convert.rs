@@ -26,10 +26,23 @@ impl FloatSource {
         Ok(Self { words, shift, format, flushes: flushes && format == Format::F32 })
     }
 
+    #[inline(always)]
     fn read(self, step: &Step<'_>) -> Lanes<f64> {
-        let words = step.read_wide(self.words);
-        let values = each(|lane| self.format.value(words[lane] >> self.shift));
-        if self.flushes { values.map(|value| Format::F32.flush(value)) } else { values }
+        if self.format == Format::F64 {
+            let words = step.read_wide(self.words);
+            return each(|lane| f64::from_bits(words[lane]));
+        }
+        let values = self.format.values(&step.read(self.words.low), self.shift);
+        if self.flushes { each(|lane| Format::F32.flush(values[lane])) } else { values }
+    }
+}
+
+#[inline(always)]
+fn write_floats(step: &mut Step<'_>, to: Row, format: Format, values: &Lanes<f64>, rounding: Rounding) {
+    if format == Format::F64 {
+        step.write_wide(to, &each(|lane| values[lane].to_bits()));
+    } else {
+        step.write(to, &format.round_all(values, rounding));
     }
 }
 
@@ -40,19 +53,22 @@ pub(super) fn float_to_float(decoder: &mut Decoder<'_>) -> Decoded {
     let format = decoder.choice(&Format::NAMES).unwrap_or(Format::F32);
     let source_format = decoder.choice(&Format::NAMES).unwrap_or(format);
     let (to, source) = (decoder.destination()?, FloatSource::decode(decoder, source_format, flushes)?);
-    compute(move |step| {
-        let mut values = source.read(step);
-        if let Some(whole) = whole {
-            values = values.map(|value| whole.to_whole(value));
-        }
-        if saturates {
-            values = values.map(saturate);
-        }
-        if flushes && format == Format::F32 {
-            values = values.map(|value| Format::F32.flush(value));
-        }
-        step.write_sized(to, format == Format::F64, &each(|lane| format.round(values[lane], rounding)));
-    })
+    compute(
+        #[inline(always)]
+        move |step| {
+            let mut values = source.read(step);
+            if let Some(whole) = whole {
+                values = whole.to_wholes(&values);
+            }
+            if saturates {
+                values = values.map(saturate);
+            }
+            if flushes && format == Format::F32 {
+                values = each(|lane| Format::F32.flush(values[lane]));
+            }
+            write_floats(step, to, format, &values, rounding);
+        },
+    )
 }
 
 /// How a float becomes an integer: it saturates, and a NaN has a value of its own.
@@ -82,10 +98,23 @@ pub(super) fn float_to_integer(decoder: &mut Decoder<'_>) -> Decoded {
     let (conversion, flushes) = (ToInteger::decode(decoder), decoder.flag("FTZ"));
     let format = decoder.choice(&Format::NAMES).unwrap_or(Format::F32);
     let (to, source) = (decoder.destination()?, FloatSource::decode(decoder, format, flushes)?);
-    compute(move |step| {
-        let values = source.read(step);
-        step.write_sized(to, conversion.kind.bits == 64, &each(|lane| conversion.convert(values[lane])));
-    })
+    let [least, most] = [f64::MIN, f64::MAX].map(|value| conversion.convert(value) as i64 as f64);
+    compute(
+        #[inline(always)]
+        move |step| {
+            let values = source.read(step);
+            if conversion.kind.bits == 64 {
+                return step.write_wide(to, &values.map(|value| conversion.convert(value)));
+            }
+            let wholes = conversion.rounding.to_wholes(&values);
+            // Adding 1.5 times 2 to the 52nd leaves a whole number in the last bits, which unlike a cast vectorises.
+            let word = |whole: f64| (whole.max(least).min(most) + (3_u64 << 51) as f64).to_bits() as u32;
+            step.write(
+                to,
+                &each(|lane| if wholes[lane].is_nan() { conversion.nan as u32 } else { word(wholes[lane]) }),
+            );
+        },
+    )
 }
 
 pub(super) fn integer_to_float(decoder: &mut Decoder<'_>) -> Decoded {
@@ -100,15 +129,19 @@ pub(super) fn integer_to_float(decoder: &mut Decoder<'_>) -> Decoded {
         });
     }
     let (source, shift) = decoder.integer_part()?;
-    compute(move |step| {
-        let words = step.read(source);
-        let exact = each(|lane| kind.element(words[lane] >> shift, 0) as f64);
-        if (format, rounding) == (Format::F32, Rounding::Nearest) {
-            step.write(to, &each(|lane| (exact[lane] as f32).to_bits()));
-        } else {
-            step.write_sized(to, format == Format::F64, &each(|lane| format.round(exact[lane], rounding)));
-        }
-    })
+    compute(
+        #[inline(always)]
+        move |step| {
+            let words = step.read(source);
+            let unused = 32 - kind.bits;
+            let tops = each(|lane| words[lane] >> shift << unused);
+            let exact = match kind.signed {
+                true => each(|lane| f64::from(tops[lane] as i32 >> unused)),
+                false => each(|lane| f64::from(tops[lane] >> unused)),
+            };
+            write_floats(step, to, format, &exact, rounding);
+        },
+    )
 }
 
 fn round_wide_integer(integer: i128, format: Format, rounding: Rounding) -> u64 {

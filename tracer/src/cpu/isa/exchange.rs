@@ -2,11 +2,30 @@
 
 use warpline_parser::Mask;
 
-use super::{Action, Decoded, Decoder, Exchange, Offers, compute};
-use crate::cpu::machine::{Row, Step, WideSource, each, has, lanes_where};
+use super::{Action, Decoded, Decoder, Exchange, Offers, compute, vectorized};
+use crate::cpu::machine::{Lanes, Row, Step, WideSource, each, has, lanes_where};
 
-fn exchange(source: WideSource, take: impl Fn(&mut Step<'_>, &Offers) + 'static) -> Decoded {
-    Ok(Action::Exchange(Exchange { offer: Box::new(move |step| step.read_wide(source)), take: Box::new(take) }))
+/// An exchange in which each lane offers the value of `source`.
+fn exchange(source: WideSource, take: impl Fn(&mut Step<'_>, &Offers) + Copy + Send + Sync + 'static) -> Decoded {
+    in_halves(
+        #[inline(always)]
+        move |step| step.read_wide(source),
+        take,
+    )
+}
+
+fn in_halves(
+    offer: impl Fn(&Step<'_>) -> Lanes<u64> + Copy + Send + Sync + 'static,
+    take: impl Fn(&mut Step<'_>, &Offers) + Copy + Send + Sync + 'static,
+) -> Decoded {
+    let whole = vectorized(
+        #[inline(always)]
+        move |step| {
+            let offers = Offers { lanes: step.mask, values: offer(step) };
+            take(step, &offers);
+        },
+    );
+    Ok(Action::Exchange(Exchange { offer: Box::new(offer), take: Box::new(take), whole }))
 }
 
 pub(super) fn shuffle(decoder: &mut Decoder<'_>) -> Decoded {
@@ -21,21 +40,30 @@ pub(super) fn shuffle(decoder: &mut Decoder<'_>) -> Decoded {
         decoder.required(&[("IDX", Mode::Index), ("UP", Mode::Up), ("DOWN", Mode::Down), ("BFLY", Mode::Butterfly)])?;
     let (in_range, to) = (decoder.predicate()?, decoder.destination()?);
     let (value, operand, bounds) = (decoder.sized_integer(false)?, decoder.integer()?, decoder.integer()?);
-    exchange(value, move |step, offers| {
-        let (operands, bounds) = (step.read(operand), step.read(bounds));
-        let sources = each(|lane| {
-            let (own, operand, segment) = (lane as u32, operands[lane] % 32, (bounds[lane] >> 8) % 32);
-            let limit = own & segment | (bounds[lane] % 32) & !segment;
-            match mode {
-                Mode::Index => Some(own & segment | operand & !segment).filter(|&source| source <= limit),
-                Mode::Up => own.checked_sub(operand).filter(|&source| source >= limit),
-                Mode::Down => Some(own + operand).filter(|&source| source <= limit),
-                Mode::Butterfly => Some(own ^ operand).filter(|&source| source <= limit),
-            }
-        });
-        step.set(in_range, lanes_where(|lane| sources[lane].is_some()));
-        step.write(to, &each(|lane| offers.values[sources[lane].map_or(lane, |source| source as usize)] as u32));
-    })
+    exchange(
+        value,
+        #[inline(always)]
+        move |step, offers| {
+            let (operands, bounds) = (step.read(operand), step.read(bounds));
+            let (operands, segments) =
+                (each(|lane| operands[lane] as i32 & 31), each(|lane| (bounds[lane] >> 8) as i32 & 31));
+            let in_segment = |lane: usize, place: i32| lane as i32 & segments[lane] | place & !segments[lane];
+            let sources = match mode {
+                Mode::Index => each(|lane| in_segment(lane, operands[lane])),
+                Mode::Up => each(|lane| lane as i32 - operands[lane]),
+                Mode::Down => each(|lane| lane as i32 + operands[lane]),
+                Mode::Butterfly => each(|lane| lane as i32 ^ operands[lane]),
+            };
+            let limits = each(|lane| in_segment(lane, bounds[lane] as i32 & 31));
+            let valid = match mode {
+                Mode::Up => lanes_where(|lane| sources[lane] >= limits[lane]),
+                _ => lanes_where(|lane| sources[lane] <= limits[lane]),
+            };
+            let sources = each(|lane| if has(valid, lane) { sources[lane] as u32 } else { lane as u32 });
+            step.set(in_range, valid);
+            step.write(to, &each(|lane| offers.values[sources[lane] as usize % 32] as u32));
+        },
+    )
 }
 
 pub(super) fn vote(decoder: &mut Decoder<'_>) -> Decoded {
@@ -55,7 +83,7 @@ pub(super) fn vote(decoder: &mut Decoder<'_>) -> Decoded {
         step.set(to, if verdict(ayes, offers.lanes) { !0 } else { 0 });
         step.write(ballot, &[ayes; 32]);
     };
-    Ok(Action::Exchange(Exchange { offer: Box::new(offer), take: Box::new(take) }))
+    in_halves(offer, take)
 }
 
 pub(super) fn match_values(decoder: &mut Decoder<'_>) -> Decoded {
@@ -92,12 +120,18 @@ pub(super) fn reduce(decoder: &mut Decoder<'_>) -> Decoded {
 pub(super) fn to_uniform(decoder: &mut Decoder<'_>) -> Decoded {
     let accumulates = decoder.flag("OR");
     let (differs, to, from) = (decoder.optional_predicate(), decoder.destination()?, decoder.integer()?);
-    compute(move |step| {
-        let values = step.read(from);
-        let first = values[step.first_lane()];
-        step.set(differs, lanes_where(|lane| values[lane] != first) | if accumulates { step.test(differs) } else { 0 });
-        step.write(to, &[first; 32]);
-    })
+    compute(
+        #[inline(always)]
+        move |step| {
+            let values = step.read(from);
+            let first = values[step.first_lane()];
+            step.set(
+                differs,
+                lanes_where(|lane| values[lane] != first) | if accumulates { step.test(differs) } else { 0 },
+            );
+            step.write(to, &[first; 32]);
+        },
+    )
 }
 
 pub(super) fn elect(decoder: &mut Decoder<'_>) -> Decoded {

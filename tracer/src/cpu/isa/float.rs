@@ -11,7 +11,7 @@ use crate::cpu::machine::{Lanes, Row, Source, Step, WideSource, each, has, lanes
 const NAN: u32 = 0x7fff_ffff;
 
 #[inline(always)]
-fn flush(value: f32) -> f32 {
+pub(super) fn flush(value: f32) -> f32 {
     if value.abs() < f32::MIN_POSITIVE { 0_f32.copysign(value) } else { value }
 }
 
@@ -21,9 +21,15 @@ pub(super) fn read_singles(step: &Step<'_>, source: Source, flushes: bool) -> La
     if flushes { each(|lane| flush(f32::from_bits(words[lane]))) } else { each(|lane| f32::from_bits(words[lane])) }
 }
 
+/// The word that arithmetic makes of a result.
+#[inline(always)]
+pub(super) fn bits_of(value: f32) -> u32 {
+    if value.is_nan() { NAN } else { value.to_bits() }
+}
+
 #[inline(always)]
 fn write_singles(step: &mut Step<'_>, to: Row, values: &Lanes<f32>) {
-    step.write(to, &each(|lane| if values[lane].is_nan() { NAN } else { values[lane].to_bits() }));
+    step.write(to, &each(|lane| bits_of(values[lane])));
 }
 
 /// The operands of an add, a multiply or a multiply-add, as those of `a * b + c`.
@@ -55,6 +61,9 @@ pub(super) fn single(decoder: &mut Decoder<'_>) -> Decoded {
         Source::immediate(1_f32.to_bits()),
         neutral_zero(rounding),
     )?;
+    if (rounding, flushes, saturates, scale) == (Rounding::Nearest, false, false, None) {
+        return plain_multiply_add(to, [a, b, c]);
+    }
     compute(
         #[inline(always)]
         move |step| {
@@ -63,10 +72,13 @@ pub(super) fn single(decoder: &mut Decoder<'_>) -> Decoded {
             let mut results = if rounding == Rounding::Nearest && scale.is_none() {
                 each(|lane| a[lane].mul_add(b[lane], c[lane]))
             } else {
-                each(|lane| {
-                    let product = f64::from(a[lane]) * f64::from(b[lane]) * scale.unwrap_or(1.0);
-                    f32::from_bits(Format::F32.round(sum_to_odd(product, c[lane].into(), rounding), rounding) as u32)
-                })
+                let products = each(|lane| f64::from(a[lane]) * f64::from(b[lane]) * scale.unwrap_or(1.0));
+                let sums = each(
+                    #[inline(always)]
+                    |lane| sum_to_odd(products[lane], c[lane].into(), rounding),
+                );
+                let words = Format::F32.round_all(&sums, rounding);
+                each(|lane| f32::from_bits(words[lane]))
             };
             if flushes {
                 results = each(|lane| flush(results[lane]));
@@ -76,6 +88,25 @@ pub(super) fn single(decoder: &mut Decoder<'_>) -> Decoded {
             }
             write_singles(step, to, &results);
         },
+    )
+}
+
+/// The form without modifiers. Most instructions of a GEMM are this, with three registers as they are.
+fn plain_multiply_add(to: Row, sources: [Source; 3]) -> Decoded {
+    #[inline(always)]
+    fn results(a: &Lanes, b: &Lanes, c: &Lanes) -> Lanes {
+        each(|lane| bits_of(f32::from_bits(a[lane]).mul_add(f32::from_bits(b[lane]), f32::from_bits(c[lane]))))
+    }
+    if let [Some(a), Some(b), Some(c)] = sources.map(Source::plain_row) {
+        return compute(
+            #[inline(always)]
+            move |step| step.write(to, &results(step.registers.row(a), step.registers.row(b), step.registers.row(c))),
+        );
+    }
+    let [a, b, c] = sources;
+    compute(
+        #[inline(always)]
+        move |step| step.write(to, &results(&step.read(a), &step.read(b), &step.read(c))),
     )
 }
 
@@ -138,6 +169,7 @@ pub(super) fn transcendental(decoder: &mut Decoder<'_>) -> Decoded {
         return upper_word_function(decoder, function);
     }
     // Only the hyperbolic tangent keeps subnormal singles. Angles are in turns.
+    let name = decoder.statement.opcode.split('.').nth(1);
     let (function, flushes) = decoder.required::<(Function, bool)>(&[
         ("RCP", (reciprocal, true)),
         ("RSQ", (reciprocal_root, true)),
@@ -157,11 +189,54 @@ pub(super) fn transcendental(decoder: &mut Decoder<'_>) -> Decoded {
         });
     }
     let a = decoder.single()?;
-    compute(move |step| {
-        let arguments = read_singles(step, a, flushes);
-        let results = each(|lane| function(arguments[lane].into()) as f32);
-        write_singles(step, to, &each(|lane| if flushes { flush(results[lane]) } else { results[lane] }));
-    })
+    // The common functions are named, so that their loops vectorise. A quotient or a root of singles is the same whether
+    // or not it is first rounded to a double.
+    match name {
+        Some("RCP") => single_function(to, a, flushes, f32::recip),
+        Some("SQRT") => single_function(to, a, flushes, f32::sqrt),
+        Some("RSQ") => single_function(to, a, flushes, |x| f64::from(x).sqrt().recip() as f32),
+        Some("EX2") => single_function(to, a, flushes, power_of_two),
+        _ => single_function(to, a, flushes, move |x| function(x.into()) as f32),
+    }
+}
+
+fn single_function(
+    to: Row,
+    a: Source,
+    flushes: bool,
+    function: impl Fn(f32) -> f32 + Send + Sync + 'static,
+) -> Decoded {
+    compute(
+        #[inline(always)]
+        move |step| {
+            let mut values = read_singles(step, a, flushes);
+            for value in &mut values {
+                *value = function(*value);
+            }
+            write_singles(step, to, &each(|lane| if flushes { flush(values[lane]) } else { values[lane] }));
+        },
+    )
+}
+
+/// 2 to the power of `x`, from Taylor's series in double precision.
+#[inline(always)]
+fn power_of_two(x: f32) -> f32 {
+    /// Adding this leaves the nearest whole number in the last bits.
+    const ROUNDER: f64 = (3_u64 << 51) as f64;
+    const COEFFICIENTS: [f64; 14] = {
+        let (mut coefficients, mut power) = ([1.0; 14], 1);
+        while power < coefficients.len() {
+            coefficients[power] = coefficients[power - 1] * std::f64::consts::LN_2 / power as f64;
+            power += 1;
+        }
+        coefficients
+    };
+    let x = f64::from(x.clamp(-200.0, 200.0));
+    let (fraction, mut sum) = (x - (x + ROUNDER - ROUNDER), 0.0);
+    for coefficient in COEFFICIENTS.iter().rev() {
+        sum = sum * fraction + coefficient;
+    }
+    (sum * f64::from_bits((x + ROUNDER).to_bits().wrapping_add(1023) << 52)) as f32
 }
 
 /// A function from the upper word of a double to that of another.
@@ -177,10 +252,25 @@ fn upper_word_function(decoder: &mut Decoder<'_>, function: fn(f64) -> f64) -> D
 /// `FCHK`: whether the quick sequence for `a / b` could overflow or underflow on the way.
 pub(super) fn check_division(decoder: &mut Decoder<'_>) -> Decoded {
     let (to, a, b) = (decoder.predicate()?, decoder.single()?, decoder.single()?);
-    compute(move |step| {
-        let [a, b] = [a, b].map(|source| step.read(source).map(|word| (word >> 23 & 0xff) as i32 - 127));
-        let is_safe =
-            |a: i32, b: i32| (-102..128).contains(&a) && (-125..125).contains(&b) && (-124..127).contains(&(a - b));
-        step.set(to, lanes_where(|lane| !is_safe(a[lane], b[lane])));
-    })
+    compute(
+        #[inline(always)]
+        move |step| {
+            let (a, b, exponent) = (step.read(a), step.read(b), |word: u32| (word >> 23 & 0xff) as i32 - 127);
+            let is_safe =
+                |a: i32, b: i32| (-102..128).contains(&a) & (-125..125).contains(&b) & (-124..127).contains(&(a - b));
+            step.set(to, lanes_where(|lane| !is_safe(exponent(a[lane]), exponent(b[lane]))));
+        },
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn powers_of_two_are_those_of_the_host() {
+        for x in (0..=u32::MAX).step_by(4099).map(f32::from_bits).chain([f32::INFINITY, f32::NEG_INFINITY, 128.0]) {
+            assert_eq!(bits_of(power_of_two(x)), bits_of(f64::from(x).exp2() as f32), "{x}");
+        }
+    }
 }

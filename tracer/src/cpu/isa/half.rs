@@ -8,9 +8,6 @@ use super::rounding::{Format, Rounding, saturate, sum_to_odd};
 use super::{Decoded, Decoder, compute};
 use crate::cpu::machine::{Lanes, Row, Source, Step, each, has};
 
-/// The two elements of a pair, low first.
-type Pair = [Lanes<f64>; 2];
-
 /// A source operand with its swizzle.
 #[derive(Clone, Copy)]
 struct PairSource {
@@ -63,24 +60,31 @@ impl Halves {
         PairSource { source, format: self.format, shifts: [0, 0] }
     }
 
-    fn flush(self, value: f64) -> f64 {
-        if self.flushes { self.format.flush(value) } else { value }
+    #[inline(always)]
+    fn flush(self, values: Lanes<f64>) -> Lanes<f64> {
+        if self.flushes { each(|lane| self.format.flush(values[lane])) } else { values }
     }
 
-    fn read(self, step: &Step<'_>, pair: PairSource) -> Pair {
-        let words = step.read(pair.source);
+    /// The low or the high element of an operand.
+    #[inline(always)]
+    fn read(self, step: &Step<'_>, pair: PairSource, half: usize) -> Lanes<f64> {
+        let mut words = step.read(pair.source);
         if pair.format == Format::F32 {
             // An operand in single precision is cut to a half.
-            let truncated = |word: u32| self.format.round(Format::F32.value(word.into()), Rounding::Zero);
-            return [words.map(|word| self.flush(self.format.value(truncated(word)))); 2];
+            words = words.map(|word| self.format.round(Format::F32.value(word.into()), Rounding::Zero) as u32);
         }
-        pair.shifts.map(|shift| each(|lane| self.flush(pair.format.value((words[lane] >> shift).into()))))
+        self.flush(self.format.values(&words, pair.shifts[half]))
     }
 
-    fn write(self, step: &mut Step<'_>, to: Row, element: impl Fn(usize, usize) -> f64) {
-        let bits = |half, lane| self.format.round(self.flush(element(half, lane)), Rounding::Nearest) as u32;
-        step.write(to, &each(|lane| bits(1, lane) << 16 | bits(0, lane)));
+    #[inline(always)]
+    fn round(self, values: Lanes<f64>) -> Lanes {
+        self.format.round_all(&self.flush(values), Rounding::Nearest)
     }
+}
+
+#[inline(always)]
+fn write_pairs(step: &mut Step<'_>, to: Row, [low, high]: [Lanes; 2]) {
+    step.write(to, &each(|lane| high[lane] << 16 | low[lane]));
 }
 
 pub(super) fn arithmetic(decoder: &mut Decoder<'_>) -> Decoded {
@@ -95,23 +99,39 @@ pub(super) fn arithmetic(decoder: &mut Decoder<'_>) -> Decoded {
     if is_move && c.source.constant().is_some() && !(widens || saturates || rectifies || halves.flushes) {
         return compute(move |step| step.write(to, &step.read(c.source)));
     }
-    compute(move |step| {
-        let [a, b, c] = [a, b, c].map(|pair| halves.read(step, pair));
-        let element = |half: usize, lane: usize| {
-            let sum = sum_to_odd(a[half][lane] * b[half][lane], c[half][lane], Rounding::Nearest);
-            match sum {
-                _ if saturates => saturate(sum),
-                ..=0.0 if rectifies => 0.0,
-                _ => sum,
+    // It converts to single precision as `-0 * 1 + c`.
+    let is_conversion = widens && decoder.mnemonic == "HADD2" && a.source.constant() == Some(0x8000_8000);
+    if is_conversion && !(saturates || rectifies) {
+        return compute(
+            #[inline(always)]
+            move |step| step.write(to, &Format::F32.round_all(&halves.read(step, c, 0), Rounding::Nearest)),
+        );
+    }
+    compute(
+        #[inline(always)]
+        move |step| {
+            let mut results = [[0; 32]; 2];
+            for (half, results) in results.iter_mut().enumerate() {
+                let (a, b, c) = (halves.read(step, a, half), halves.read(step, b, half), halves.read(step, c, half));
+                let mut sums = each(
+                    #[inline(always)]
+                    |lane| sum_to_odd(a[lane] * b[lane], c[lane], Rounding::Nearest),
+                );
+                if saturates {
+                    sums = each(|lane| saturate(sums[lane]));
+                } else if rectifies {
+                    sums = each(|lane| if sums[lane] <= 0.0 { 0.0 } else { sums[lane] });
+                }
+                // A result that is widened is not flushed.
+                *results = Halves { flushes: halves.flushes && !widens, ..halves }.round(sums);
             }
-        };
-        if widens {
-            let rounded = |lane| halves.format.value(halves.format.round(element(0, lane), Rounding::Nearest));
-            step.write(to, &each(|lane| Format::F32.round(rounded(lane), Rounding::Nearest) as u32));
-        } else {
-            halves.write(step, to, element);
-        }
-    })
+            if widens {
+                step.write(to, &Format::F32.round_all(&halves.format.values(&results[0], 0), Rounding::Nearest));
+            } else {
+                write_pairs(step, to, results);
+            }
+        },
+    )
 }
 
 pub(super) fn extremum(decoder: &mut Decoder<'_>) -> Decoded {
@@ -119,10 +139,12 @@ pub(super) fn extremum(decoder: &mut Decoder<'_>) -> Decoded {
     let (to, a, b, minimum) =
         (decoder.destination()?, halves.operand(decoder)?, halves.operand(decoder)?, decoder.predicate()?);
     compute(move |step| {
-        let (a, b, minimum) = (halves.read(step, a), halves.read(step, b), step.test(minimum));
-        halves.write(step, to, |half, lane| {
-            pick_extremum(a[half][lane] as f32, b[half][lane] as f32, has(minimum, lane), propagates).into()
+        let results = [0, 1].map(|half| {
+            let (a, b, minimum) = (halves.read(step, a, half), halves.read(step, b, half), step.test(minimum));
+            let pick = |lane: usize| pick_extremum(a[lane] as f32, b[lane] as f32, has(minimum, lane), propagates);
+            halves.round(each(|lane| pick(lane).into()))
         });
+        write_pairs(step, to, results);
     })
 }
 
@@ -130,8 +152,7 @@ pub(super) fn extremum(decoder: &mut Decoder<'_>) -> Decoded {
 fn comparison(decoder: &mut Decoder<'_>, halves: Halves) -> Decoded<impl Fn(&Step<'_>) -> [u32; 2] + use<>> {
     let (condition, a, b) = (Condition::decode(decoder)?, halves.operand(decoder)?, halves.operand(decoder)?);
     Ok(move |step: &Step<'_>| {
-        let (a, b) = (halves.read(step, a), halves.read(step, b));
-        [0, 1].map(|half| condition.holds(&a[half], &b[half]))
+        [0, 1].map(|half| condition.holds(&halves.read(step, a, half), &halves.read(step, b, half)))
     })
 }
 

@@ -10,12 +10,19 @@ fn carry_in(decoder: &mut Decoder<'_>, extended: bool) -> Decoded<Predicate> {
 
 /// Writes the low word of each sum, and the carries out of it: three terms can carry twice.
 #[inline(always)]
-fn write_sums(step: &mut Step<'_>, to: Row, carries: [Predicate; 2], sums: &Lanes<u64>) {
-    let overflows = each(|lane| (sums[lane] >> 32) as u32);
-    for (least, carry) in (1..).zip(carries).filter(|&(_, carry)| carry != Predicate::TRUE) {
-        step.set(carry, lanes_where(|lane| overflows[lane] >= least));
+fn write_sums<const N: usize>(step: &mut Step<'_>, to: Row, carries: [Predicate; 2], terms: [&Lanes; N]) {
+    let (mut sums, mut overflows) = (*terms[0], [0; 32]);
+    for term in &terms[1..] {
+        sums = each(|lane| sums[lane].wrapping_add(term[lane]));
+        overflows = each(|lane| overflows[lane] + i32::from(sums[lane] < term[lane]));
     }
-    step.write(to, &each(|lane| sums[lane] as u32));
+    if carries[0] != Predicate::TRUE {
+        step.set(carries[0], lanes_where(|lane| overflows[lane] >= 1));
+    }
+    if carries[1] != Predicate::TRUE {
+        step.set(carries[1], lanes_where(|lane| overflows[lane] >= 2));
+    }
+    step.write(to, &sums);
 }
 
 pub(super) fn add3(decoder: &mut Decoder<'_>) -> Decoded {
@@ -41,11 +48,9 @@ pub(super) fn add3(decoder: &mut Decoder<'_>) -> Decoded {
         #[inline(always)]
         move |step| {
             let (a, b, c) = (step.read(terms[0]), step.read(terms[1]), step.read(terms[2]));
-            let [p, q] = carries_in.map(|carry| step.test(carry));
+            let (p, q) = (step.test(carries_in[0]), step.test(carries_in[1]));
             let ones = each(|lane| increment.wrapping_add(has(p, lane).into()).wrapping_add(has(q, lane).into()));
-            let sums =
-                each(|lane| u64::from(a[lane]) + u64::from(b[lane]) + u64::from(c[lane]) + u64::from(ones[lane]));
-            write_sums(step, to, carries_out, &sums);
+            write_sums(step, to, carries_out, [&a, &b, &c, &ones]);
         },
     )
 }
@@ -136,19 +141,25 @@ pub(super) fn shift_add(decoder: &mut Decoder<'_>) -> Decoded {
                 each(|lane| low[lane] << shift)
             };
             let ones = each(|lane| increment.wrapping_add(has(carry, lane).into()));
-            let sums =
-                each(|lane| u64::from(shifted[lane] ^ value.flip) + u64::from(base[lane]) + u64::from(ones[lane]));
-            write_sums(step, to, [carry_out, Predicate::TRUE], &sums);
+            write_sums(
+                step,
+                to,
+                [carry_out, Predicate::TRUE],
+                [&each(|lane| shifted[lane] ^ value.flip), &base, &ones],
+            );
         },
     )
 }
 
 pub(super) fn absolute(decoder: &mut Decoder<'_>) -> Decoded {
     let (to, a) = (decoder.destination()?, decoder.integer()?);
-    compute(move |step| {
-        let a = step.read(a);
-        step.write(to, &each(|lane| (a[lane] as i32).unsigned_abs()));
-    })
+    compute(
+        #[inline(always)]
+        move |step| {
+            let a = step.read(a);
+            step.write(to, &each(|lane| (a[lane] as i32).unsigned_abs()));
+        },
+    )
 }
 
 /// An integer type, and how elements of it are packed in a register.
@@ -214,11 +225,14 @@ pub(super) fn extremum(decoder: &mut Decoder<'_>) -> Decoded {
     let minimum = decoder.predicate()?;
     if kind.bits == 32 && floor < 0 && b == c {
         let bias = u32::from(kind.signed) << 31;
-        return compute(move |step| {
-            let (a, addend, b, minimum) = (step.read(a), step.read(addend), step.read(b), step.test(minimum));
-            let pick = |a: u32, b: u32, minimum: bool| if (a ^ bias < b ^ bias) == minimum { a } else { b };
-            step.write(to, &each(|lane| pick(a[lane].wrapping_add(addend[lane]), b[lane], has(minimum, lane))));
-        });
+        return compute(
+            #[inline(always)]
+            move |step| {
+                let (a, addend, b, minimum) = (step.read(a), step.read(addend), step.read(b), step.test(minimum));
+                let pick = |a: u32, b: u32, minimum: bool| if (a ^ bias < b ^ bias) == minimum { a } else { b };
+                step.write(to, &each(|lane| pick(a[lane].wrapping_add(addend[lane]), b[lane], has(minimum, lane))));
+            },
+        );
     }
     compute(move |step| {
         let (operands, minimum) = ([a, addend, b, c].map(|source| step.read(source)), step.test(minimum));
@@ -232,7 +246,7 @@ pub(super) fn extremum(decoder: &mut Decoder<'_>) -> Decoded {
 }
 
 /// Decodes `to, a, b, c` for an operation that is rare enough to go lane by lane.
-fn ternary(decoder: &mut Decoder<'_>, operation: impl Fn(u32, u32, u32) -> u32 + 'static) -> Decoded {
+fn ternary(decoder: &mut Decoder<'_>, operation: impl Fn(u32, u32, u32) -> u32 + Send + Sync + 'static) -> Decoded {
     let (to, a, b, c) = (decoder.destination()?, decoder.integer()?, decoder.integer()?, decoder.integer()?);
     compute(move |step| {
         let (a, b, c) = (step.read(a), step.read(b), step.read(c));

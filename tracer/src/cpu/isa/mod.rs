@@ -39,16 +39,18 @@ pub(crate) struct Operation {
     pub(crate) action: Action,
     /// The register with the upper half of an access's cache policy. It is [`Row::ZERO`] if there is none.
     pub(crate) cache_policy: Row,
+    /// How many instructions from this one on only compute, in all lanes of their path. They can run as one.
+    pub(crate) stretch: u32,
 }
 
-type Offer = Box<dyn Fn(&Step<'_>) -> Lanes<u64>>;
-type Take = Box<dyn Fn(&mut Step<'_>, &Offers)>;
-type Fallible = Box<dyn Fn(&mut Step<'_>) -> Result<(), Fault>>;
+type Offer = Box<dyn Fn(&Step<'_>) -> Lanes<u64> + Send + Sync>;
+type Take = Box<dyn Fn(&mut Step<'_>, &Offers) + Send + Sync>;
+type Execute<R> = Box<dyn Fn(&mut Step<'_>) -> R + Send + Sync>;
 
 /// What an instruction does. All but [`Action::Control`] go on to the next instruction.
 pub(crate) enum Action {
-    Compute(Box<dyn Fn(&mut Step<'_>)>),
-    Access(Fallible),
+    Compute(Execute<()>),
+    Access(Execute<Result<(), Fault>>),
     Exchange(Exchange),
     CheckPhase(PhaseCheck),
     Control(Control),
@@ -61,6 +63,8 @@ pub(crate) enum Action {
 pub(crate) struct Exchange {
     pub(crate) offer: Offer,
     pub(crate) take: Take,
+    /// Both halves, for lanes that are all at this instruction.
+    pub(crate) whole: Execute<()>,
 }
 
 /// What the lanes in an exchange contribute.
@@ -86,6 +90,7 @@ impl Operation {
             guard: Predicate::guard(statement.guard),
             action: action.unwrap_or_else(Action::Unsupported),
             cache_policy: descriptor.unwrap_or(Row::ZERO).plus(1),
+            stretch: 0,
         }
     }
 }
@@ -184,26 +189,35 @@ fn decode(decoder: &mut Decoder<'_>) -> Decoded {
     }
 }
 
-fn compute(execute: impl Fn(&mut Step<'_>) + 'static) -> Decoded {
-    Ok(Action::Compute(Box::new(move |step| vectorized(&execute, step))))
+fn compute(execute: impl Fn(&mut Step<'_>) + Send + Sync + 'static) -> Decoded {
+    Ok(Action::Compute(vectorized(execute)))
 }
 
-fn access(execute: impl Fn(&mut Step<'_>) -> Result<(), Fault> + 'static) -> Decoded {
-    Ok(Action::Access(Box::new(move |step| vectorized(&execute, step))))
+fn access(execute: impl Fn(&mut Step<'_>) -> Result<(), Fault> + Send + Sync + 'static) -> Decoded {
+    Ok(Action::Access(vectorized(execute)))
 }
 
-/// Calls `execute` with 256-bit vectors and fused multiply-adds enabled where the processor has them. Only what is
-/// inlined here gains by that, so the closures of common instructions and all that they call are `#[inline(always)]`.
-#[inline(always)]
-fn vectorized<R>(execute: &impl Fn(&mut Step<'_>) -> R, step: &mut Step<'_>) -> R {
+/// Compiles `execute` with 256-bit vectors and fused multiply-adds too, and picks that where the processor has them.
+/// Only what is inlined gains by it, so the closures of common instructions and all that they call are
+/// `#[inline(always)]`.
+fn vectorized<R>(execute: impl Fn(&mut Step<'_>) -> R + Send + Sync + 'static) -> Execute<R> {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
-        #[target_feature(enable = "avx2,fma")]
-        fn with_avx2<R>(execute: &impl Fn(&mut Step<'_>) -> R, step: &mut Step<'_>) -> R {
-            execute(step)
+    if has_wide_vectors() {
+        #[target_feature(enable = "avx2,fma,popcnt")]
+        #[allow(clippy::redundant_closure, reason = "the new closure has the features of this function")]
+        fn with_avx2<R>(execute: impl Fn(&mut Step<'_>) -> R + Send + Sync + 'static) -> Execute<R> {
+            Box::new(move |step| execute(step))
         }
-        // SAFETY: the processor has just been found to have both features.
-        return unsafe { with_avx2(execute, step) };
+        // SAFETY: the processor has just been found to have these features.
+        return unsafe { with_avx2(execute) };
     }
-    execute(step)
+    Box::new(execute)
+}
+
+/// Whether the processor has what [`vectorized`] can use.
+fn has_wide_vectors() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("popcnt");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
 }

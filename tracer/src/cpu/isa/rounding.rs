@@ -4,6 +4,7 @@
 //! Rounding that to a narrower format gives what rounding the exact result would.
 
 use super::Decoder;
+use crate::cpu::machine::{Lanes, each};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Rounding {
@@ -33,9 +34,21 @@ impl Rounding {
         }
     }
 
+    /// [`Rounding::to_whole`] in all lanes, with a loop for each mode so that it vectorises.
+    #[inline(always)]
+    pub(super) fn to_wholes(self, values: &Lanes<f64>) -> Lanes<f64> {
+        match self {
+            Self::Nearest => each(|lane| values[lane].round_ties_even()),
+            Self::Zero => each(|lane| values[lane].trunc()),
+            Self::Down => each(|lane| values[lane].floor()),
+            Self::Up => each(|lane| values[lane].ceil()),
+        }
+    }
+
     /// Whether a directed mode rounds a number with this sign away from zero.
+    #[inline(always)]
     pub(super) fn is_outward(self, negative: bool) -> bool {
-        self == if negative { Self::Down } else { Self::Up }
+        negative & (self == Self::Down) | !negative & (self == Self::Up)
     }
 }
 
@@ -58,10 +71,12 @@ impl Format {
     pub(super) const NAMES: [(&str, Self); 4] =
         [("F16", Self::F16), ("BF16", Self::BF16), ("F32", Self::F32), ("F64", Self::F64)];
 
+    #[inline(always)]
     pub(super) fn bits(self) -> u32 {
         1 + self.exponent_bits + self.fraction_bits
     }
 
+    #[inline(always)]
     fn bias(self) -> i32 {
         (1 << (self.exponent_bits - 1)) - 1
     }
@@ -86,6 +101,45 @@ impl Format {
         f32::from_bits(sign | if is_finite { finite } else { magnitude | 0x7f80_0000 })
     }
 
+    /// [`Format::value`] from bit `shift` on in all lanes. The common formats are named, so that their loops are compiled
+    /// for them.
+    #[inline(always)]
+    pub(super) fn values(self, words: &Lanes, shift: u32) -> Lanes<f64> {
+        let singles = match self {
+            Self::F16 => each(|lane| Self::F16.single(words[lane] >> shift)),
+            Self::BF16 => each(|lane| Self::BF16.single(words[lane] >> shift)),
+            Self::F32 => each(|lane| Self::F32.single(words[lane] >> shift)),
+            _ => each(|lane| self.single(words[lane] >> shift)),
+        };
+        each(|lane| singles[lane].into())
+    }
+
+    /// [`Format::round`] in all lanes, for a format of 32 bits at most.
+    #[inline(always)]
+    pub(super) fn round_all(self, values: &Lanes<f64>, rounding: Rounding) -> Lanes {
+        let mut bits = [0; 32];
+        match (self, rounding) {
+            (Self::F32, _) => {
+                for (bits, &value) in bits.iter_mut().zip(values) {
+                    *bits = round_single(value, rounding);
+                }
+            }
+            (Self::F16 | Self::BF16, Rounding::Nearest) => {
+                for (bits, &value) in bits.iter_mut().zip(values) {
+                    let to_odd = round_single(value, Rounding::Zero) | u32::from(f64::from(value as f32) != value);
+                    *bits = nearest_half(to_odd, self == Self::BF16);
+                }
+            }
+            _ => bits = self.round_each(values, rounding),
+        }
+        bits
+    }
+
+    #[inline(never)]
+    fn round_each(self, values: &Lanes<f64>, rounding: Rounding) -> Lanes {
+        each(|lane| self.round(values[lane], rounding) as u32)
+    }
+
     /// The least magnitude that is not finite.
     #[inline(always)]
     fn overflow(self) -> u64 {
@@ -97,8 +151,9 @@ impl Format {
     }
 
     /// Zero in place of a number that would be subnormal.
+    #[inline(always)]
     pub(super) fn flush(self, value: f64) -> f64 {
-        if value.abs() < 2_f64.powi(1 - self.bias()) { 0_f64.copysign(value) } else { value }
+        if value.abs() < f64::from_bits(((1024 - self.bias()) as u64) << 52) { 0_f64.copysign(value) } else { value }
     }
 
     /// The bits of `value` once rounded. Below double precision, a NaN gets the one pattern that the GPU makes.
@@ -129,6 +184,17 @@ impl Format {
     }
 }
 
+/// [`Format::round`] for single precision, in a form that vectorises: the host rounds, and that is then corrected.
+#[inline(always)]
+fn round_single(value: f64, rounding: Rounding) -> u32 {
+    let nearest = value as f32;
+    let toward_zero = nearest.to_bits().wrapping_sub(u32::from(f64::from(nearest).abs() > value.abs()));
+    let goes_out = (f64::from(nearest) != value) & rounding.is_outward(nearest.is_sign_negative());
+    let bits =
+        if rounding == Rounding::Nearest { nearest.to_bits() } else { toward_zero.wrapping_add(goes_out.into()) };
+    if nearest.is_nan() { 0x7fff_ffff } else { bits }
+}
+
 /// What [`Format::round`] makes of a single for the nearest half or, if `is_bf16`, the nearest BF16. Attention kernels
 /// do this to every weight, and this form vectorises.
 #[inline(always)]
@@ -142,7 +208,7 @@ pub(super) fn nearest_half(single: u32, is_bf16: bool) -> u32 {
 }
 
 /// `a + b`, rounded to odd. `rounding` decides only the sign of an exact zero.
-#[inline]
+#[inline(always)]
 pub(super) fn sum_to_odd(a: f64, b: f64, rounding: Rounding) -> f64 {
     let sum = if rounding == Rounding::Down { -(-a - b) } else { a + b };
     let b_part = sum - a;
@@ -150,13 +216,10 @@ pub(super) fn sum_to_odd(a: f64, b: f64, rounding: Rounding) -> f64 {
 }
 
 /// `nearest + error`, rounded to odd.
-#[inline]
+#[inline(always)]
 pub(super) fn to_odd(nearest: f64, error: f64) -> f64 {
-    if error == 0.0 || !nearest.is_finite() {
-        return nearest;
-    }
-    let toward_zero = nearest.to_bits() - u64::from((error < 0.0) != (nearest < 0.0));
-    f64::from_bits(toward_zero | 1)
+    let toward_zero = nearest.to_bits().wrapping_sub(u64::from((error < 0.0) != (nearest < 0.0)));
+    if (error == 0.0) | !nearest.is_finite() { nearest } else { f64::from_bits(toward_zero | 1) }
 }
 
 /// What `.SAT` makes of a result.
@@ -186,6 +249,21 @@ mod tests {
         for single in near_ties {
             let general = [Format::F16, Format::BF16].map(|to| to.round(f32::from_bits(single).into(), Nearest) as u32);
             assert_eq!([nearest_half(single, false), nearest_half(single, true)], general, "{single:#x}");
+        }
+    }
+
+    #[test]
+    fn rounding_all_lanes_agrees_with_rounding_one() {
+        // Every sign and exponent, with one bit of the fraction and its neighbours.
+        for (top, bit) in (0..1 << 12).flat_map(|top: u64| [0, 28, 29, 41, 42, 44, 45, 51].map(|bit| (top, bit))) {
+            let values = each(|lane| {
+                f64::from_bits((top << 52 | (lane as u64 / 4) << bit).wrapping_add(lane as u64 % 4).wrapping_sub(1))
+            });
+            for format in [Format::F32, Format::F16, Format::BF16] {
+                for mode in [Nearest, Zero, Down, Up] {
+                    assert_eq!(format.round_all(&values, mode), format.round_each(&values, mode), "{values:?}");
+                }
+            }
         }
     }
 

@@ -52,12 +52,15 @@ pub(super) fn read(decoder: &mut Decoder<'_>) -> Decoded {
     let find = |name: &str| special_register(name).ok_or_else(|| format!("the special register {name} is unknown"));
     let upper_name = name.strip_suffix("LO").map_or(name.to_owned(), |stem| format!("{stem}HI"));
     let (low, high) = (find(name)?, is_wide.then(|| find(&upper_name)).transpose()?);
-    compute(move |step| {
-        step.write(to, &low(step));
-        if let Some(high) = high {
-            step.write(to.plus(1), &high(step));
-        }
-    })
+    compute(
+        #[inline(always)]
+        move |step| {
+            step.write(to, &low(step));
+            if let Some(high) = high {
+                step.write(to.plus(1), &high(step));
+            }
+        },
+    )
 }
 
 pub(super) fn barrier_result(decoder: &mut Decoder<'_>) -> Decoded {

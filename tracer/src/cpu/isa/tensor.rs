@@ -3,8 +3,10 @@
 use super::access::AddressSource;
 use super::integer::Integer;
 use super::rounding::{Format, Rounding};
-use super::{Decoded, Decoder, access, compute};
-use crate::cpu::machine::{Access, Fault, Lanes, Location, Row, Step, each};
+use super::{Decoded, Decoder, access, compute, has_wide_vectors};
+use crate::cpu::machine::{
+    Access, Fault, Landing, Lanes, Location, Row, Span, Step, each, transpose as transpose_words,
+};
 
 /// The type of a matrix element.
 #[derive(Clone, Copy)]
@@ -15,6 +17,7 @@ enum Element {
 
 impl Element {
     /// The room that it takes in registers.
+    #[inline(always)]
     fn bits(self) -> usize {
         match self {
             Self::Float(format) => format.bits().next_power_of_two() as usize,
@@ -25,45 +28,62 @@ impl Element {
     /// Element `index` of each lane's fragment.
     #[inline(always)]
     fn read(self, step: &Step<'_>, fragment: Row, index: usize) -> Lanes<f64> {
-        let (row, shift) = (fragment.plus(index * self.bits() / 32), index * self.bits() % 32);
-        let words = step.registers.row(row);
+        self.read_rearranged(step, fragment, index, false)
+    }
+
+    /// The same, but if `by_column`, lane `8 * t + j` has its element at place `4 * j + t`.
+    #[inline(always)]
+    fn read_rearranged(self, step: &Step<'_>, fragment: Row, index: usize, by_column: bool) -> Lanes<f64> {
+        let (row, shift) = (fragment.plus(index * self.bits() / 32), (index * self.bits() % 32) as u32);
+        let words = rearranged(step.registers.row(row), by_column);
         match self {
             Self::Integer(kind) => each(|lane| kind.element(words[lane] >> shift, 0) as f64),
-            Self::Float(Format::TF32) => each(|lane| Format::TF32.value((words[lane] >> 13).into())),
+            Self::Float(Format::TF32) => Format::TF32.values(&words, 13),
             Self::Float(Format::F64) => {
-                let upper = step.registers.row(row.plus(1));
+                let upper = rearranged(step.registers.row(row.plus(1)), by_column);
                 each(|lane| f64::from_bits(u64::from(upper[lane]) << 32 | u64::from(words[lane])))
             }
-            // The common formats are named, so that their loops are compiled for them.
-            Self::Float(Format::F16) => each(|lane| Format::F16.value((words[lane] >> shift).into())),
-            Self::Float(Format::F32) => each(|lane| Format::F32.value(words[lane].into())),
-            Self::Float(format) => each(|lane| format.value((words[lane] >> shift).into())),
+            Self::Float(format) => format.values(&words, shift),
         }
     }
 
-    /// Writes `count` elements of each lane's fragment. Tensor cores truncate sums in single precision.
+    /// Writes the elements of each lane's fragment. Tensor cores truncate sums in single precision.
     #[inline(always)]
-    fn write(self, step: &mut Step<'_>, fragment: Row, count: usize, value: impl Fn(usize, usize) -> f64) {
-        if matches!(self, Self::Float(Format::F32)) {
-            for index in 0..count {
-                let values = each(|lane| value(lane, index));
-                step.write(fragment.plus(index), &each(|lane| Format::F32.round(values[lane], Rounding::Zero) as u32));
+    fn write(self, step: &mut Step<'_>, fragment: Row, elements: &[Lanes<f64>]) {
+        for (index, values) in elements.iter().enumerate() {
+            match self {
+                Self::Integer(_) => step.write(fragment.plus(index), &each(|lane| values[lane] as i64 as u32)),
+                Self::Float(Format::F32) => {
+                    step.write(fragment.plus(index), &Format::F32.round_all(values, Rounding::Zero))
+                }
+                Self::Float(Format::F64) => {
+                    step.write_wide(fragment.plus(2 * index), &each(|lane| values[lane].to_bits()))
+                }
+                Self::Float(_) if index % 2 == 0 => {}
+                Self::Float(format) => {
+                    let low = format.round_all(&elements[index - 1], Rounding::Nearest);
+                    let high = format.round_all(values, Rounding::Nearest);
+                    step.write(fragment.plus(index / 2), &each(|lane| high[lane] << 16 | low[lane]));
+                }
             }
-            return;
-        }
-        let bits = |lane, index| match self {
-            Self::Float(format) => format.round(value(lane, index), Rounding::Nearest),
-            Self::Integer(_) => value(lane, index) as i64 as u64,
-        };
-        for word in 0..count * self.bits() / 32 {
-            let words = each(|lane| match self.bits() {
-                16 => bits(lane, 2 * word + 1) << 16 | bits(lane, 2 * word),
-                32 => bits(lane, word),
-                _ => bits(lane, word / 2) >> (word % 2 * 32),
-            } as u32);
-            step.write(fragment.plus(word), &words);
         }
     }
+}
+
+/// If `by_column`, moves the word of lane `8 * t + j` to place `4 * j + t`.
+#[inline(always)]
+fn rearranged(words: &Lanes, by_column: bool) -> Lanes {
+    if by_column { zerocopy::transmute!(columns(words)) } else { *words }
+}
+
+/// The words of the even quads, and of the odd ones, each transposed.
+#[inline(always)]
+fn columns(words: &Lanes) -> [[[u32; 4]; 4]; 2] {
+    let quads = words.as_chunks().0;
+    [
+        transpose_words([quads[0], quads[2], quads[4], quads[6]]),
+        transpose_words([quads[1], quads[3], quads[5], quads[7]]),
+    ]
 }
 
 /// An input matrix, and whether it is marked `.COL`.
@@ -101,43 +121,90 @@ pub(super) fn multiply(decoder: &mut Decoder<'_>) -> Decoded {
     };
     let limit = if decoder.flag("SAT") { -f64::from(i32::MIN) } else { f64::INFINITY };
     let (to, (a, _), (b, _), c) = (decoder.destination()?, fragment(decoder)?, fragment(decoder)?, decoder.row()?);
-    // Each lane of a quad holds `packed` neighbouring elements of a row of A, or of a column of B, in a register.
-    let (packed, halves) = ((32 / left.bits()).max(1), rows / 8);
-    let along =
-        move |lane: usize, register: usize, index: usize| (register * 4 + lane % 4) * packed + (index & (packed - 1));
-    compute(
-        #[inline(always)]
-        move |step| {
-            let (mut matrix_a, mut matrix_b, mut sums) =
-                (vec![[0.0; 16]; depth], vec![[0.0; 8]; depth], [[0.0; 8]; 16]);
-            for index in 0..rows * depth / 32 {
-                let (values, register) = (left.read(step, a, index), index / packed);
-                let (across, first_row) = (register / halves, register % halves * 8);
-                for (lane, value) in values.into_iter().enumerate() {
-                    matrix_a[along(lane, across, index)][first_row + lane / 4] = value;
+    let registers = [to, a, b, c];
+    // The common products are named, so that their loops are compiled for them.
+    match (rows, depth, left, sum) {
+        (16, 16, Element::Float(Format::F16), Element::Float(Format::F32)) if has_wide_vectors() => compute(
+            #[inline(always)]
+            move |step| Product::of_halves(Format::F16).execute::<8, 4, true>(step, registers),
+        ),
+        (16, 16, Element::Float(Format::BF16), Element::Float(Format::F32)) if has_wide_vectors() => compute(
+            #[inline(always)]
+            move |step| Product::of_halves(Format::BF16).execute::<8, 4, true>(step, registers),
+        ),
+        _ => compute(
+            #[inline(always)]
+            move |step| Product { rows, depth, left, right, sum, limit }.execute::<32, 16, false>(step, registers),
+        ),
+    }
+}
+
+/// The shape and the types of a product.
+#[derive(Clone, Copy)]
+struct Product {
+    rows: usize,
+    depth: usize,
+    left: Element,
+    right: Element,
+    sum: Element,
+    /// Sums saturate at this magnitude.
+    limit: f64,
+}
+
+impl Product {
+    #[inline(always)]
+    fn of_halves(format: Format) -> Self {
+        let (input, sum) = (Element::Float(format), Element::Float(Format::F32));
+        Self { rows: 16, depth: 16, left: input, right: input, sum, limit: f64::INFINITY }
+    }
+
+    /// A lane has at most `A` elements of A and `B` of B. A product of halves is exact in double precision, so it makes
+    /// no difference to them whether it is `FUSED` with the sum.
+    #[inline(always)]
+    fn execute<const A: usize, const B: usize, const FUSED: bool>(self, step: &mut Step<'_>, [to, a, b, c]: [Row; 4]) {
+        let Self { rows, depth, left, right, sum, limit } = self;
+        let (mut of_a, mut of_b, mut sums) = ([[0.0_f64; 32]; A], [[0.0; 32]; B], [[0.0; 32]; 4]);
+        for (index, values) in of_a.iter_mut().enumerate().take(rows * depth / 32) {
+            *values = left.read(step, a, index);
+        }
+        for (index, values) in of_b.iter_mut().enumerate().take(depth / 4) {
+            *values = right.read_rearranged(step, b, index, true);
+        }
+        for (index, values) in sums.iter_mut().enumerate().take(rows / 4) {
+            *values = sum.read(step, c, index);
+        }
+        // A quad holds a row of A and of the sums, and another row eight further down. Each of its lanes has `packed`
+        // neighbouring elements of A in a register. Two quads at a time are as many sums as the host has registers for.
+        let (packed, halves) = ((32 / left.bits()).max(1), rows / 8);
+        for first in (0..4).map(|pair| 8 * pair) {
+            let mut part = [[0.0; 8]; 4];
+            for index in 0..4 {
+                part[index].copy_from_slice(&sums[index][first..][..8]);
+            }
+            for register in 0..depth / (4 * packed) {
+                let (of_a, of_b) =
+                    (&of_a[register * halves * packed..][..2 * packed], &of_b[register * packed..][..packed]);
+                for member in 0..4 {
+                    for element in 0..packed {
+                        for (index, part) in part.iter_mut().enumerate() {
+                            for (lane, sum) in part.iter_mut().enumerate() {
+                                let a = of_a[index / 2 * packed + element][first + lane / 4 * 4 + member];
+                                let b = of_b[element][index % 2 * 16 + member * 4 + lane % 4];
+                                *sum = if FUSED { a.mul_add(b, *sum) } else { *sum + a * b };
+                            }
+                        }
+                    }
                 }
             }
-            for index in 0..depth / 4 {
-                for (lane, value) in right.read(step, b, index).into_iter().enumerate() {
-                    matrix_b[along(lane, index / packed, index)][lane / 4] = value;
-                }
+            for index in 0..4 {
+                sums[index][first..][..8].copy_from_slice(&part[index]);
             }
-            for index in 0..rows / 4 {
-                for (lane, value) in sum.read(step, c, index).into_iter().enumerate() {
-                    sums[index / 2 * 8 + lane / 4][lane % 4 * 2 + index % 2] = value;
-                }
-            }
-            for (number, sums) in sums.iter_mut().enumerate() {
-                let mut row = *sums;
-                for (column_of_a, row_of_b) in matrix_a.iter().zip(&matrix_b) {
-                    row.iter_mut().zip(row_of_b).for_each(|(sum, other)| *sum += column_of_a[number] * other);
-                }
-                *sums = row;
-            }
-            let result = |lane: usize, index: usize| sums[index / 2 * 8 + lane / 4][lane % 4 * 2 + index % 2];
-            sum.write(step, to, rows / 4, |lane, index| result(lane, index).clamp(-limit, limit - 1.0));
-        },
-    )
+        }
+        if limit.is_finite() {
+            sums.as_flattened_mut().iter_mut().for_each(|sum| *sum = sum.clamp(-limit, limit - 1.0));
+        }
+        sum.write(step, to, &sums[..rows / 4]);
+    }
 }
 
 /// Volta's `HMMA.884`: each pair of quads has a product of its own, and each step makes two registers of it.
@@ -155,7 +222,7 @@ fn multiply_in_quad_pairs(decoder: &mut Decoder<'_>) -> Decoded {
         let [a, b] =
             [a, b].map(|fragment| [0, 1, 2, 3].map(|index| Element::Float(Format::F16).read(step, fragment, index)));
         let c: Vec<_> = (0..count).map(|index| sum.read(step, c, index)).collect();
-        sum.write(step, to, count, |lane, index| {
+        let result = |lane: usize, index: usize| {
             let (whole, upper) = (part * count + index, lane / 16 * 4);
             let (row, column) = match format {
                 Format::F16 => (upper + lane % 4, whole),
@@ -168,14 +235,24 @@ fn multiply_in_quad_pairs(decoder: &mut Decoder<'_>) -> Decoded {
             };
             let products = (0..4).map(|k| element(&a, row, k, !a_by_columns) * element(&b, column, k, b_by_columns));
             c[index][lane] + products.sum::<f64>()
-        });
+        };
+        let results: Vec<_> = (0..count).map(|index| each(|lane| result(lane, index))).collect();
+        sum.write(step, to, &results);
     })
 }
 
 /// Transposes an 8 by 8 matrix of halves, of which each quad holds a row.
+#[inline(always)]
 fn transposed(words: &Lanes) -> Lanes {
-    let element = |row: usize, column: usize| words[row * 4 + column / 2] >> (column % 2 * 16) & 0xffff;
-    each(|lane| element(lane % 4 * 2 + 1, lane / 4) << 16 | element(lane % 4 * 2, lane / 4))
+    let ([even, odd], mut quads) = (columns(words), [[0; 4]; 8]);
+    for pair in 0..4 {
+        for member in 0..4 {
+            let (low, high) = (even[pair][member], odd[pair][member]);
+            quads[2 * pair][member] = high << 16 | low & 0xffff;
+            quads[2 * pair + 1][member] = high & 0xffff_0000 | low >> 16;
+        }
+    }
+    zerocopy::transmute!(quads)
 }
 
 pub(super) fn transpose(decoder: &mut Decoder<'_>) -> Decoded {
@@ -199,12 +276,38 @@ impl Matrices {
         Ok(Self { count: decoder.choice(&[("2", 2), ("4", 4)]).unwrap_or(1), transposes })
     }
 
+    /// The lanes that give addresses.
+    #[inline(always)]
+    fn lanes(self) -> u32 {
+        !0 >> (32 - 8 * self.count)
+    }
+
+    /// Records the access and checks it as a whole, or does neither.
+    #[inline(always)]
+    fn land(self, step: &mut Step<'_>, address: AddressSource, writes: bool) -> Option<(Span, Landing)> {
+        let (span, landing) = address.land(step, self.lanes(), 16, writes)?;
+        address.record(step, &span, self.lanes());
+        Some((span, landing))
+    }
+
+    #[inline(never)]
     fn locate(self, step: &mut Step<'_>, address: AddressSource, writes: bool) -> Result<Lanes<Location>, Fault> {
         let addresses = address.read(step);
         step.record(&addresses);
-        step.locate(Access { space: address.space, bytes: 16, writes }, !0 >> (32 - 8 * self.count), &addresses)
+        step.locate(Access { space: address.space, bytes: 16, writes }, self.lanes(), &addresses)
     }
 
+    #[inline(never)]
+    fn load_each(self, step: &mut Step<'_>, to: Row, address: AddressSource) -> Result<(), Fault> {
+        let rows = self.locate(step, address, false)?;
+        for matrix in 0..self.count {
+            let words = each(|lane| step.memory.load(rows[matrix * 8 + lane / 4].plus_words(lane % 4)));
+            step.write(to.plus(matrix), &self.arrange(&words));
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
     fn arrange(self, words: &Lanes) -> Lanes {
         if self.transposes { transposed(words) } else { *words }
     }
@@ -212,14 +315,24 @@ impl Matrices {
 
 pub(super) fn load_matrices(decoder: &mut Decoder<'_>) -> Decoded {
     let (matrices, to, address) = (Matrices::decode(decoder)?, decoder.destination()?, AddressSource::decode(decoder)?);
-    access(move |step| {
-        let rows = matrices.locate(step, address, false)?;
-        for matrix in 0..matrices.count {
-            let words = each(|lane| step.memory.load(rows[matrix * 8 + lane / 4].plus_words(lane % 4)));
-            step.write(to.plus(matrix), &matrices.arrange(&words));
-        }
-        Ok(())
-    })
+    access(
+        #[inline(always)]
+        move |step| {
+            let Some((span, landing)) = matrices.land(step, address, false) else {
+                return matrices.load_each(step, to, address);
+            };
+            let rows = step.load::<[u32; 4]>(&span, landing);
+            for matrix in 0..matrices.count.min(4) {
+                let mut quads = [[0; 4]; 8];
+                for (row, quad) in quads.iter_mut().enumerate() {
+                    *quad = rows.get(8 * matrix + row);
+                }
+                let words: Lanes = zerocopy::transmute!(quads);
+                step.write(to.plus(matrix), &matrices.arrange(&words));
+            }
+            Ok(())
+        },
+    )
 }
 
 pub(super) fn store_matrices(decoder: &mut Decoder<'_>) -> Decoded {

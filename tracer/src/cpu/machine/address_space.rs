@@ -24,6 +24,7 @@ pub(crate) struct Access {
     pub(crate) writes: bool,
 }
 
+#[inline]
 pub(crate) fn space_of(generic: u64) -> Space {
     match generic / WINDOW_BYTES * WINDOW_BYTES {
         // There is a window for each rank that a block can have in its cluster.
@@ -86,7 +87,6 @@ impl Region {
 
 impl Memory {
     /// Checks the access of each of `lanes`, and finds where it goes. Other lanes get a location that may be loaded.
-    #[inline(always)]
     pub(crate) fn locate(
         &self,
         access: Access,
@@ -105,6 +105,10 @@ impl Memory {
             let region = self.region(access, windows, first, addresses[first], activity)?;
             let served =
                 pending & lanes_where(|lane| region.contains(addresses[lane]) & (addresses[lane] & misalignment == 0));
+            if region.lane_stride != 0 {
+                let depths = Mask(served).lanes().map(|lane| region.start + windows.stack_bytes - addresses[lane]);
+                activity.stack_depth = depths.fold(activity.stack_depth, u64::max);
+            }
             let located = each(|lane| region.locate(lane, addresses[lane]));
             locations = if served == !0 {
                 located

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use super::free_ranges::FreeRanges;
+
 pub(crate) struct Heap {
-    /// The start and the end of each free range.
-    free: BTreeMap<u64, u64>,
+    free: FreeRanges,
     /// The start and the size of each allocation.
     used: BTreeMap<u64, u64>,
     used_bytes: u64,
@@ -15,7 +16,7 @@ pub(crate) struct Heap {
 
 impl Heap {
     pub(crate) fn new(range: Range<u64>, granule: u64) -> Self {
-        Self { free: BTreeMap::from([(range.start, range.end)]), used: BTreeMap::new(), used_bytes: 0, granule }
+        Self { free: FreeRanges::new(range), used: BTreeMap::new(), used_bytes: 0, granule }
     }
 
     fn footprint(&self, bytes: u64) -> Option<u64> {
@@ -24,11 +25,9 @@ impl Heap {
 
     pub(crate) fn allocate(&mut self, bytes: u64) -> Option<u64> {
         let footprint = self.footprint(bytes)?;
-        let (&start, &end) = self.free.iter().find(|&(start, end)| end - start >= footprint)?;
-        self.free.remove(&start);
-        if start + footprint < end {
-            self.free.insert(start + footprint, end);
-        }
+        let Range { start, end } = self.free.first_of_size(footprint)?;
+        self.free.insert(start + footprint..end);
+        self.free.remove(start);
         self.used.insert(start, bytes);
         self.used_bytes += bytes;
         Some(start)
@@ -45,20 +44,22 @@ impl Heap {
     /// Takes addresses at a multiple of `alignment`, of which none is allocated until it is opened.
     pub(crate) fn reserve(&mut self, bytes: u64, alignment: u64) -> Option<u64> {
         let footprint = self.footprint(bytes)?;
-        let (start, address, end) = self.free.iter().find_map(|(&start, &end)| {
+        let lowest = self.free.first_of_size(footprint)?.start;
+        let (start, address, end) = self.free.starting_from(lowest).find_map(|Range { start, end }| {
             let address = start.checked_next_multiple_of(alignment)?;
             (end.checked_sub(address)? >= footprint).then_some((start, address, end))
         })?;
-        self.free.remove(&start);
-        self.free.extend([(start, address), (address + footprint, end)].into_iter().filter(|(start, end)| start < end));
+        self.free.remove(start);
+        self.free.insert(start..address);
+        self.free.insert(address + footprint..end);
         Some(address)
     }
 
     /// Gives back addresses, with the gap that follows them.
     pub(crate) fn release(&mut self, Range { start, end }: Range<u64>) {
-        let end = self.free.remove(&(end + self.granule)).unwrap_or(end + self.granule);
-        let adjoining = self.free.range(..start).next_back().filter(|&(_, &end)| end == start);
-        self.free.insert(adjoining.map_or(start, |(&start, _)| start), end);
+        let end = self.free.remove(end + self.granule).unwrap_or(end + self.granule);
+        let adjoining = self.free.before(start).filter(|before| before.end == start);
+        self.free.insert(adjoining.map_or(start, |before| before.start)..end);
     }
 
     /// Allocates reserved addresses. They become one allocation with any that they touch.

@@ -16,25 +16,73 @@ pub(crate) fn each<T: Copy + Default>(mut value: impl FnMut(usize) -> T) -> Lane
 /// The lanes for which `holds` does.
 #[inline(always)]
 pub(crate) fn lanes_where(mut holds: impl FnMut(usize) -> bool) -> u32 {
-    let mut lanes = 0;
-    for (lane, &bit) in LANE_BITS.iter().enumerate() {
-        lanes |= if holds(lane) { bit } else { 0 };
+    let masks = each(|lane| if holds(lane) { u32::MAX } else { 0 });
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{__m128i, _mm_movemask_epi8, _mm_packs_epi16, _mm_packs_epi32};
+        // SAFETY: every x86-64 processor has these instructions, and any bits are valid in both types. Compilers
+        // collect the bits one by one, and every comparison does this.
+        unsafe {
+            let [a, b, c, d, e, f, g, h] = std::mem::transmute::<Lanes, [__m128i; 8]>(masks);
+            let low = _mm_movemask_epi8(_mm_packs_epi16(_mm_packs_epi32(a, b), _mm_packs_epi32(c, d)));
+            let high = _mm_movemask_epi8(_mm_packs_epi16(_mm_packs_epi32(e, f), _mm_packs_epi32(g, h)));
+            (high as u32) << 16 | low as u32
+        }
     }
-    lanes
+    #[cfg(not(target_arch = "x86_64"))]
+    (0..32).fold(0, |lanes, lane| lanes | masks[lane] & 1 << lane)
 }
 
 /// Whether `lanes` has `lane`.
 #[inline(always)]
 pub(crate) fn has(lanes: u32, lane: usize) -> bool {
-    lanes & LANE_BITS[lane] != 0
+    mask_of(lanes, lane) != 0
 }
 
-/// `1 << lane`. Baseline x86-64 cannot shift each element of a vector differently, but it can look this up.
-const LANE_BITS: Lanes = {
-    let (mut bits, mut lane) = ([0; 32], 0);
-    while lane < 32 {
-        bits[lane] = 1 << lane;
-        lane += 1;
+/// The values of `chosen` in `lanes`, and those of `others` in the rest.
+#[inline(always)]
+pub(crate) fn blend(lanes: u32, chosen: &Lanes, others: &Lanes) -> Lanes {
+    each(|lane| others[lane] ^ (others[lane] ^ chosen[lane]) & mask_of(lanes, lane))
+}
+
+/// All bits if `lanes` has `lane`, and otherwise none.
+#[inline(always)]
+fn mask_of(lanes: u32, lane: usize) -> u32 {
+    MASKS[usize::from((lanes >> (lane / 8 * 8)) as u8)][lane % 8]
+}
+
+/// Swaps the rows and the columns of 4 by 4 words. Compilers do that word by word, and wide loads are mostly this.
+#[inline(always)]
+pub(crate) fn transpose(rows: [[u32; 4]; 4]) -> [[u32; 4]; 4] {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::{
+            __m128i, _mm_unpackhi_epi32, _mm_unpackhi_epi64, _mm_unpacklo_epi32, _mm_unpacklo_epi64,
+        };
+        // SAFETY: every x86-64 processor has these instructions, and any bits are valid in both types.
+        unsafe {
+            let [a, b, c, d] = std::mem::transmute::<[[u32; 4]; 4], [__m128i; 4]>(rows);
+            let (left, right) = (_mm_unpacklo_epi32(a, b), _mm_unpackhi_epi32(a, b));
+            let (lower_left, lower_right) = (_mm_unpacklo_epi32(c, d), _mm_unpackhi_epi32(c, d));
+            std::mem::transmute::<[__m128i; 4], [[u32; 4]; 4]>([
+                _mm_unpacklo_epi64(left, lower_left),
+                _mm_unpackhi_epi64(left, lower_left),
+                _mm_unpacklo_epi64(right, lower_right),
+                _mm_unpackhi_epi64(right, lower_right),
+            ])
+        }
     }
-    bits
+    #[cfg(not(target_arch = "x86_64"))]
+    std::array::from_fn(|column| rows.map(|row| row[column]))
+}
+
+/// The masks of eight lanes, by their bits. Compilers test bits one by one, but they load these as a vector.
+static MASKS: [[u32; 8]; 256] = {
+    let (mut masks, mut place) = ([[0; 8]; 256], 0);
+    while place < 8 * 256 {
+        let (bits, lane) = (place / 8, place % 8);
+        masks[bits][lane] = if bits >> lane & 1 == 1 { !0 } else { 0 };
+        place += 1;
+    }
+    masks
 };

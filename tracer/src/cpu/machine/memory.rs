@@ -5,11 +5,8 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use warpline_parser::Mask;
-
 use super::heap::Heap;
 use super::mapping::{Mapping, OutOfMemory};
-use super::{Lanes, each, has};
 
 /// The first device address. No program has anything mapped here, so addresses are the same in every run.
 const BASE: u64 = 0x2000_0000_0000;
@@ -75,6 +72,12 @@ impl Location {
     #[inline]
     pub(crate) fn word(self) -> Self {
         Self(self.0 & !3)
+    }
+
+    /// The first byte of its line of 32 words, and the number of its word there.
+    #[inline]
+    pub(super) fn line_and_word(self) -> (Self, u32) {
+        (Self(self.0 & !127), self.0 as u32 % 128 / 4)
     }
 
     /// There is none for shared and local memory.
@@ -214,14 +217,11 @@ impl Memory {
         replace(self.word(location), value)
     }
 
-    /// Prepares the access of `lanes` to their `locations`.
-    #[inline(always)]
-    pub(crate) fn of_lanes<'a>(&'a self, lanes: u32, locations: &'a Lanes<Location>) -> WarpWords<'a> {
-        let mapping = locations[lanes.trailing_zeros() as usize % 32].0 / POOL_BYTES;
-        let offsets = each(|lane| if has(lanes, lane) { locations[lane].0 ^ (mapping * POOL_BYTES) } else { 0 });
-        let share_it = offsets.iter().fold(0, |bits, offset| bits | offset) < POOL_BYTES;
-        let words = share_it.then(|| self.mappings[mapping as usize].words());
-        WarpWords { memory: self, lanes, locations, words, indices: each(|lane| offsets[lane] as usize / 4) }
+    /// Sets whole words of the scratch memory to zero. No other thread may be using them.
+    pub(crate) fn wipe(&self, location: Location, bytes: u64) {
+        let words = self.words(location, bytes as usize / 4);
+        // SAFETY: atomic words may be written while they are shared. One at a time, that would take eight times as long.
+        unsafe { words.as_ptr().cast_mut().write_bytes(0, words.len()) }
     }
 
     /// Stores one or two bytes, and says whether they changed.
@@ -241,45 +241,6 @@ impl Memory {
         let new = apply(old);
         let high_changes = high.is_some_and(|high| new >> 32 != old >> 32 && replace(high, (new >> 32) as u32));
         (old, high_changes | (new as u32 != old as u32 && replace(low, new as u32)))
-    }
-}
-
-/// Where the lanes of one instruction load or store. Nearly always that is in one mapping, and looking it up once for
-/// the warp is much faster than once for each lane.
-pub(crate) struct WarpWords<'a> {
-    memory: &'a Memory,
-    lanes: u32,
-    locations: &'a Lanes<Location>,
-    /// That mapping, if there is one.
-    words: Option<&'a [AtomicU32]>,
-    /// Each lane's place in it, and 0 for a lane that does not execute.
-    indices: Lanes<usize>,
-}
-
-impl WarpWords<'_> {
-    /// Loads the word that is `word` words past each lane's location. A lane that does not execute gets any value.
-    #[inline(always)]
-    pub(crate) fn load(&self, word: usize) -> Lanes {
-        let mut values = [0; 32];
-        if let Some(words) = self.words.map(|words| &words[word..]) {
-            values.iter_mut().zip(&self.indices).for_each(|(value, &index)| *value = words[index].load(Relaxed));
-        } else {
-            values = each(|lane| self.memory.load(self.locations[lane].plus_words(word)));
-        }
-        values
-    }
-
-    /// Stores to the same words, lowest lane first, and says whether any of them changed.
-    #[inline(always)]
-    pub(crate) fn store(&self, word: usize, values: &Lanes) -> bool {
-        let mut changed = false;
-        for lane in Mask(self.lanes).lanes().map(|lane| lane % 32) {
-            changed |= match self.words {
-                Some(words) => replace(&words[self.indices[lane] + word], values[lane]),
-                None => self.memory.store(self.locations[lane].plus_words(word), values[lane]),
-            };
-        }
-        changed
     }
 }
 
@@ -304,23 +265,6 @@ mod tests {
             let large = memory.allocate(pool, 64 << 20).unwrap();
             assert_eq!([small, large + (64 << 20) - 4].map(|address| memory.load(Location::of(address))), [7, 0]);
         }
-    }
-
-    #[test]
-    fn the_lanes_of_one_access_may_be_in_one_mapping_or_in_several() {
-        let mut memory = Memory::new(1 << 30).unwrap();
-        let starts = [Pool::Mapped, Pool::Device].map(|pool| memory.allocate(pool, 256).unwrap());
-        let locations = each(|lane| Location::of(starts[lane % 2] + 8 * lane as u64));
-        for lanes in [0x5555_5554, 0xffff_fff0] {
-            let values = each(|lane| lanes ^ lane as u32);
-            let words = memory.of_lanes(lanes, &locations);
-            assert_eq!([words.store(1, &values), words.store(1, &values)], [true, false]);
-            let loaded = words.load(1);
-            for lane in Mask(lanes).lanes() {
-                assert_eq!([loaded[lane], memory.load(locations[lane].plus_words(1))], [values[lane]; 2]);
-            }
-        }
-        assert_eq!(memory.load(locations[0].plus_words(1)), 0);
     }
 
     #[test]

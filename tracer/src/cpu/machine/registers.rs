@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 
 use warpline_parser::Register;
 
-use super::{Lanes, each, has};
+use super::{Lanes, blend, transpose};
 
 /// A register in [`Registers`]. A uniform register is kept like any other, with the same value in all lanes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,10 +34,12 @@ impl Row {
     }
 
     /// The register that holds word `word` of a wide operand.
+    #[inline(always)]
     pub(crate) fn plus(self, word: usize) -> Self {
         if self.0 < Self::FIRST_UNIFORM { self } else { Self(self.0 + word as u16) }
     }
 
+    #[inline(always)]
     fn is_uniform(self) -> bool {
         self.0 < Self::FIRST_GENERAL
     }
@@ -105,6 +107,11 @@ impl Source {
         }
     }
 
+    /// Its register, if it is one without decorations.
+    pub(crate) fn plain_row(self) -> Option<Row> {
+        if let Origin::Register(row) = self.origin { (self == Self::new(self.origin)).then_some(row) } else { None }
+    }
+
     #[inline(always)]
     pub(crate) fn decorate(self, value: u32) -> u32 {
         (value & self.keep ^ self.flip).wrapping_add(self.increment)
@@ -148,15 +155,24 @@ pub(crate) struct Registers {
 impl Registers {
     /// The most words in one operand.
     const WIDEST: usize = 8;
+    /// Only `PT` and `UPT` hold.
+    const NO_PREDICATES: [u32; 16] = [0, 0, 0, 0, 0, 0, 0, !0, 0, 0, 0, 0, 0, 0, 0, !0];
 
     /// Zeroed registers for code whose operands start at `R{highest}` or below.
     pub(crate) fn new(highest: u8) -> Self {
-        let mut predicates = [0; 16];
-        (predicates[7], predicates[15]) = (!0, !0);
+        let predicates = Self::NO_PREDICATES;
         Self { rows: vec![AlignedLanes([0; 32]); usize::from(Row::general(highest).0) + Self::WIDEST], predicates }
     }
 
-    #[inline]
+    /// Sets the predicates, and this many of the first general and uniform registers, to zero.
+    pub(crate) fn clear(&mut self, general: usize, uniform: usize) {
+        for (first, count) in [(Row::FIRST_GENERAL, general), (Row::FIRST_UNIFORM, uniform)] {
+            self.rows[first.into()..].iter_mut().take(count).for_each(|row| row.0 = [0; 32]);
+        }
+        self.predicates = Self::NO_PREDICATES;
+    }
+
+    #[inline(always)]
     pub(crate) fn row(&self, row: Row) -> &Lanes {
         &self.rows[usize::from(row.0)].0
     }
@@ -168,7 +184,32 @@ impl Registers {
         if mask == !0 || row.is_uniform() {
             *old = *values;
         } else {
-            *old = each(|lane| if has(mask, lane) { values[lane] } else { old[lane] });
+            *old = blend(mask, values, old);
+        }
+    }
+
+    /// Writes four registers in the lanes of `mask`. `values` gives the four words of one lane.
+    #[inline(always)]
+    pub(crate) fn set_four_rows(&mut self, first: Row, mask: u32, values: impl Fn(usize) -> [u32; 4]) {
+        let is_direct = mask == !0 && !first.is_uniform();
+        let mut apart;
+        let rows: &mut [AlignedLanes; 4] = match self.rows[usize::from(first.0)..].first_chunk_mut() {
+            Some(rows) if is_direct => rows,
+            _ => {
+                apart = [const { AlignedLanes([0; 32]) }; 4];
+                &mut apart
+            }
+        };
+        for lane in (0..8).map(|quad| 4 * quad) {
+            let words = transpose([values(lane), values(lane + 1), values(lane + 2), values(lane + 3)]);
+            for (word, row) in rows.iter_mut().enumerate() {
+                row.0[lane..][..4].copy_from_slice(&words[word]);
+            }
+        }
+        if !is_direct {
+            for (word, row) in rows.clone().iter().enumerate() {
+                self.set_row(first.plus(word), mask, &row.0);
+            }
         }
     }
 
@@ -178,7 +219,7 @@ impl Registers {
         self.predicates[usize::from(predicate.index % 16)] ^ predicate.flip
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set_predicate(&mut self, predicate: Predicate, mask: u32, lanes: u32) {
         let old = &mut self.predicates[usize::from(predicate.index % 16)];
         match predicate.index {

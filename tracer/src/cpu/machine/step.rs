@@ -1,11 +1,11 @@
 //! All that an instruction can see while it executes.
 
-use warpline_parser::{Addresses, Batch, Detail, Dim3, Mask};
+use warpline_parser::{Addresses, Detail, Dim3, Mask, Records};
 
 use super::registers::{Origin, Row, Source, WideSource};
 use super::{
-    Access, Arrival, Constants, Fault, Lanes, Location, Mbarriers, Memory, Predicate, Registers, Textures, Windows,
-    each, lanes_where,
+    Access, Arrival, Constants, Datum, Fault, Journal, Landing, LaneData, Lanes, Location, Mbarriers, Memory,
+    Predicate, RecentAllocations, Registers, Span, Textures, Windows, each,
 };
 
 /// One warp, in the middle of an instruction.
@@ -24,7 +24,9 @@ pub(crate) struct Step<'a> {
     pub(crate) clock_mhz: u32,
     pub(crate) activity: &'a mut Activity,
     /// Where addresses are recorded, if the launch is.
-    pub(crate) batch: Option<&'a mut Batch>,
+    pub(crate) records: Option<&'a mut Records>,
+    /// There is one if the block runs ahead of its turn.
+    pub(crate) journal: Option<&'a mut Journal>,
     /// What else an instruction for TMA or mbarriers has to record, until the executor takes it.
     pub(crate) detail: Detail,
 }
@@ -73,6 +75,9 @@ pub(crate) struct Activity {
     /// Whether the next access is to be described in `watched`.
     pub(crate) is_watching: bool,
     pub(crate) watched: Watched,
+    pub(crate) allocations: RecentAllocations,
+    /// How many bytes at the top of the stacks have been used.
+    pub(crate) stack_depth: u64,
 }
 
 /// What an access was about to read or write.
@@ -84,7 +89,7 @@ pub(crate) struct Watched {
     pub(crate) contents: Lanes<u64>,
 }
 
-impl Step<'_> {
+impl<'a> Step<'a> {
     /// The executing lanes, lowest first.
     #[inline]
     pub(crate) fn lanes(&self) -> impl Iterator<Item = usize> + use<> {
@@ -98,14 +103,15 @@ impl Step<'_> {
 
     #[inline(always)]
     pub(crate) fn read(&self, source: Source) -> Lanes {
-        match source.origin {
-            Origin::Register(row) => {
-                let values = self.registers.row(row);
-                each(|lane| source.decorate(values[lane]))
-            }
-            Origin::Immediate(value) => [source.decorate(value); 32],
-            Origin::Constant { bank, offset } => [source.decorate(self.constants.word(bank, offset.into())); 32],
-        }
+        // A number is taken as `RZ` with its bits flipped. With one loop for all origins, the lanes stay in the host's
+        // registers.
+        let (row, number) = match source.origin {
+            Origin::Register(row) => (row, 0),
+            Origin::Immediate(value) => (Row::ZERO, value),
+            Origin::Constant { bank, offset } => (Row::ZERO, self.constants.word(bank, offset.into())),
+        };
+        let (values, source) = (self.registers.row(row), Source { flip: source.flip ^ number & source.keep, ..source });
+        each(|lane| source.decorate(values[lane]))
     }
 
     #[inline(always)]
@@ -142,20 +148,55 @@ impl Step<'_> {
     }
 
     /// Records the addresses of the executing lanes.
-    #[inline(always)]
     pub(crate) fn record(&mut self, addresses: &Lanes<u64>) {
         let lanes = self.lanes();
-        let Some(batch) = &mut self.batch else { return };
+        let Some(records) = &mut self.records else { return };
         let mut packed = *addresses;
         if self.mask != !0 {
             packed.iter_mut().zip(lanes).for_each(|(slot, lane)| *slot = addresses[lane]);
         }
-        let (base, stride) = (packed[0], packed[1].wrapping_sub(packed[0]));
-        let strays = lanes_where(|rank| packed[rank] != base.wrapping_add(stride.wrapping_mul(rank as u64)));
-        if self.mask == !0 && strays == 0 {
-            return batch.push_addresses(Addresses::Strided { base, stride: stride as i64 });
+        records.operand(Addresses::encode(&packed[..self.mask.count_ones() as usize], &mut [0; 31]));
+    }
+
+    /// The same for a span of the executing lanes.
+    #[inline(always)]
+    pub(crate) fn record_span(&mut self, span: &Span) {
+        if let Some(records) = &mut self.records {
+            span.record(records);
         }
-        batch.push_addresses(Addresses::encode(&packed[..self.mask.count_ones() as usize], &mut [0; 31]));
+    }
+
+    /// Checks an access as a whole. If that gives nothing, [`Step::locate`] must look at each lane.
+    #[inline(always)]
+    pub(crate) fn land(&mut self, access: Access, span: &Span) -> Option<Landing> {
+        if self.activity.is_watching {
+            None
+        } else {
+            self.memory.land(access, &self.place.windows, span, self.activity)
+        }
+    }
+
+    /// The journal, if an access that lands there has to go through it.
+    #[inline(always)]
+    pub(crate) fn journal_for(&mut self, landing: Landing) -> Option<&mut Journal> {
+        self.journal.as_deref_mut().filter(|_| landing.allocation.is_some())
+    }
+
+    /// Prepares the load of a `T` for each lane of `span`.
+    #[inline(always)]
+    pub(crate) fn load<T: Datum>(&mut self, span: &Span, landing: Landing) -> LaneData<'a, T> {
+        if let Some(journal) = self.journal_for(landing) {
+            journal.read(span, landing, size_of::<T>() as u32);
+        }
+        self.memory.data(span, landing)
+    }
+
+    #[inline(always)]
+    pub(crate) fn store<T: Datum>(&mut self, span: &Span, landing: Landing, values: &Lanes<T>) {
+        match self.journal_for(landing) {
+            Some(journal) => journal.store(span, landing, values),
+            None => self.memory.data(span, landing).store(values, &mut self.activity.changed),
+        }
     }
 
     /// Records an operand: one value if the executing lanes agree, and otherwise all.
@@ -177,7 +218,6 @@ impl Step<'_> {
     }
 
     /// Checks an access of `bytes` bytes by each of `lanes`, and finds where it goes.
-    #[inline(always)]
     pub(crate) fn locate(
         &mut self,
         access: Access,
@@ -185,6 +225,10 @@ impl Step<'_> {
         addresses: &Lanes<u64>,
     ) -> Result<Lanes<Location>, Fault> {
         let locations = self.memory.locate(access, &self.place.windows, lanes, addresses, self.activity)?;
+        if self.journal.is_some() && Mask(lanes).lanes().any(|lane| locations[lane].pool().is_some()) {
+            // The user never sees this, since the block then runs again in its turn.
+            return Err(Fault::new(self.first_lane(), "makes an access that a journal cannot hold"));
+        }
         if self.activity.is_watching {
             self.watch(&locations, access.bytes);
         }
