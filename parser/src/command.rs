@@ -28,6 +28,7 @@ pub enum CopyKind {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's line describes its fields")]
+#[allow(clippy::large_enum_variant, reason = "commands are handed on one at a time")]
 pub enum Command {
     /// A kernel launch. A child launched by the device comes after its parent.
     Launch(Kernel),
@@ -176,6 +177,8 @@ pub struct Launch {
     pub is_substitute: bool,
     /// The NVTX ranges that were open, outermost first. A child has those of its parent.
     pub ranges: Vec<NvtxRange>,
+    /// If the capture kept only a sample of its blocks: how many warp instructions all of them executed.
+    pub sampled_from: Option<u64>,
     pub(crate) caveats: Vec<Caveat>,
 }
 

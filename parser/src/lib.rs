@@ -78,7 +78,7 @@ mod wtrace;
 #[cfg(feature = "formats")]
 pub use {
     common::run_info::RunInfo,
-    footprint::{Footprint, LaunchScan},
+    footprint::{Footprint, LaunchScan, estimate_touched, estimate_touched_between},
     records::encoding::{Recorded, Records, RecordsMark},
     text::AccelSimWriter,
     trace::Trace,

@@ -12,7 +12,7 @@ use super::l1::L1;
 use super::port::CrossbarPort;
 use super::queue::Queue;
 use super::tma::Tma;
-use crate::base::{Cycle, KernelSlot, Line, Mail, Port, Sectors, Slab, Ticks};
+use crate::base::{Cycle, KernelSlot, Line, Mail, Port, Sectors, Slab, Ticks, prefetch};
 use crate::gpu::limits::MAX_IN_FLIGHT;
 use crate::gpu::{Parameters, parameters};
 use crate::memory::{Purpose, Request, Response, Ticket};
@@ -194,6 +194,9 @@ impl Lsu {
         let (slot, tally) = (self.in_flight.next_slot(), &mut out.tallies[access.kernel]);
         let Hints { l1, l1_eviction, l2_eviction, prefetch_sectors } = access.hints;
         let (mut hits, allocates) = (0, l1 != L1Use::NoAllocate);
+        if self.lines.len() > 1 && matches!(access.work, Work::Load | Work::Store) {
+            self.lines.iter().for_each(|access| self.l1.prefetch(access.line));
+        }
         for &LineAccess { line, bytes, operations } in &self.lines {
             let sectors = bytes.sectors();
             let (purpose, sectors, flits) = match access.work {
@@ -264,26 +267,31 @@ impl Lsu {
         self.port.send_writes(until, mail);
     }
 
+    /// Asks the host for what [`Lsu::receive`] will need for that answer.
+    #[inline]
+    pub fn prefetch(&self, ticket: &Ticket) {
+        if let Some(access) = self.in_flight.get(ticket.access) {
+            prefetch(access);
+        }
+        if ticket.purpose == Purpose::Fill {
+            self.l1.prefetch_fill(ticket.line);
+        }
+    }
+
     /// Takes an answer from L2. [`Lsu::complete_next`] then hands out the results that it completes.
     #[inline]
     pub fn receive(&mut self, Response { ticket, level }: Response, now: Cycle, out: &mut Output<'_>) {
         let received = self.port.receive(&ticket, now);
         if ticket.is_bulk {
-            return self.tma.receive(&ticket, received, out);
+            self.tma.receive(&ticket, received, out);
         } else if ticket.purpose == Purpose::Fill {
             // The load that asked for these sectors is still waiting for them.
             let eviction = self.in_flight[ticket.access].hints.l1_eviction;
             self.l1.fill(ticket.line, ticket.sectors, eviction, &mut self.answered);
-        } else {
+            self.answered.retain(|&slot| self.in_flight[slot].take_answer(received, level));
+        } else if self.in_flight[ticket.access].take_answer(received, level) {
             self.answered.push(ticket.access);
         }
-        self.answered.retain(|&slot| {
-            let access = &mut self.in_flight[slot];
-            access.ready = access.ready.max(received + access.latency);
-            access.level = access.level.map(|nearer| nearer.max(level));
-            access.unanswered -= 1;
-            access.unanswered == 0
-        });
     }
 
     /// Gives its result to one instruction that has all its answers, and tells whose it is.

@@ -9,6 +9,7 @@ const MAX_RANGE_BYTES: u64 = 1 << 17;
 pub(super) const MESSAGE_BYTES: usize = size_of::<u64>() + size_of::<Call>();
 
 /// What a process tells us. It then waits, and serves our [`Request`]s, until we let it return.
+#[allow(clippy::large_enum_variant, reason = "nearly all messages are calls")]
 pub(super) enum Message {
     /// A call, and the list of the NVTX ranges that it is in.
     Call(Call, Vec<u8>),

@@ -34,11 +34,13 @@ pub(super) struct Tiling {
     pub(super) shared_bytes: u32,
 }
 
-/// A block's rows and columns, the same for one part of it, its threads, and the most blocks for an SM.
+/// A block's rows and columns, the same for one part of it, its threads, and the most blocks for an SM. Of shapes that
+/// seem equally fast, the first is taken.
 type Shape = ([u32; 2], [u32; 2], u32, u32);
 
-const SIMT_SHAPES: [Shape; 9] = [
-    ([128, 128], [8, 8], 256, 2),
+const SIMT_SHAPES: [Shape; 10] = [
+    ([256, 128], [16, 8], 256, 1),
+    ([128, 128], [16, 8], 128, 2),
     ([128, 64], [8, 8], 128, 3),
     ([64, 64], [8, 8], 128, 3),
     ([128, 32], [8, 8], 128, 3),
@@ -48,9 +50,10 @@ const SIMT_SHAPES: [Shape; 9] = [
     ([32, 32], [4, 4], 128, 4),
     ([128, 4], [4, 4], 128, 4),
 ];
-const MMA_SHAPES: [Shape; 8] = [
+const MMA_SHAPES: [Shape; 9] = [
     ([256, 128], [64, 64], 256, 1),
     ([128, 128], [64, 64], 128, 2),
+    ([128, 128], [64, 32], 256, 1),
     ([128, 64], [64, 32], 128, 2),
     ([64, 128], [32, 64], 128, 2),
     ([64, 64], [32, 32], 128, 3),
@@ -58,11 +61,13 @@ const MMA_SHAPES: [Shape; 8] = [
     ([64, 16], [16, 16], 128, 3),
     ([16, 64], [16, 16], 128, 3),
 ];
-/// Each has a warp group for 64 rows, and one more warp.
-const WGMMA_SHAPES: [Shape; 7] = [
+/// Each has a warp group for 64 rows, and one more warp. A block that has its SM to itself gets a longer ring.
+const WGMMA_SHAPES: [Shape; 9] = [
     ([128, 256], [64, 256], 288, 1),
+    ([128, 128], [64, 128], 288, 1),
     ([128, 128], [64, 128], 288, 2),
     ([128, 64], [64, 64], 288, 2),
+    ([64, 128], [64, 128], 160, 1),
     ([64, 128], [64, 128], 160, 2),
     ([64, 64], [64, 64], 160, 2),
     ([64, 32], [64, 32], 160, 2),
@@ -142,66 +147,70 @@ impl Tiling {
         Self { family, m, n, k, part: [1, 1], threads, stages: 2, cluster: 1, blocks_per_sm, shared_bytes }
     }
 
-    /// There is none if the shape does not suit the product or the GPU.
+    /// Takes as many blocks for an SM as leave each a long enough ring. There is none if the shape does not suit the
+    /// product or the GPU.
     fn new(family: Family, shape: Shape, product: &Product, gpu: &DeviceProperties) -> Option<Self> {
         let ([m, n], part, threads, mut most_blocks) = shape;
         let (Product { a, b, .. }, sum_bytes) = (product, product.sum().bytes());
-        let (mut k, mut slices, mut most_stages, mut cluster) = (128 / a.element.bytes(), 1, 6, 1);
-        match family {
+        let (line, mut slices, mut cluster) = (128 / a.element.bytes(), 1, 1);
+        let is_unaligned = a.chunk(product.m, product.k).min(b.chunk(product.n, product.k)) == 1;
+        // The depths to try, of which the first suits the banks best, and the most stages that are of use.
+        let (depths, most_stages) = match family {
             Family::Simt => {
-                slices = threads / (m / part[0] * (n / part[1]));
-                (k, most_stages) = (16.max(8 * slices), 3);
                 // The sums must fit in registers.
                 (part[0] * part[1] * sum_bytes <= 512).then_some(())?;
                 most_blocks = (most_blocks * 4 / sum_bytes).max(1);
+                slices = threads / (m / part[0] * (n / part[1]));
+                (vec![16.max(8 * slices)], if gpu.architecture < 80 { 2 } else { 3 })
             }
             Family::Wgmma => {
                 (b.is_k_major() || n >= 64).then_some(())?;
                 cluster = if n >= 128 && product.m.div_ceil(m).is_multiple_of(2) { 2 } else { 1 };
-                most_stages = 8;
+                (vec![line], 8)
             }
-            _ if gpu.architecture < 80
-                || [a.chunk(product.m, product.k), b.chunk(product.n, product.k)].contains(&1) =>
-            {
-                // These tiles go through registers.
-                (k, most_stages) = (k / 2, 2);
-            }
-            _ => {}
-        }
-        let (stage_bytes, other_bytes) = match family {
-            Family::Wgmma => ((m + n) * 128 + 16, 1024),
-            _ => (padded_tile_bytes(a, m, k) + padded_tile_bytes(b, n, k), 0),
+            // These tiles go through registers.
+            _ if gpu.architecture < 80 || is_unaligned && a.element.bytes() < 4 => (vec![line / 2], 2),
+            _ => (vec![line, line / 2], 6),
         };
-        let staged_bytes = slices * n * (m + 4) * sum_bytes;
-        (1..=most_blocks).rev().find_map(|blocks_per_sm| {
+        let fit = |blocks_per_sm: u32, k, least_stages: u32| {
+            let (stage_bytes, other_bytes) = match family {
+                Family::Wgmma => ((m + n) * 128 + 16, 1024),
+                _ => (padded_tile_bytes(a, m, k) + padded_tile_bytes(b, n, k), 0),
+            };
             let room = gpu.shared_bytes_per_sm / blocks_per_sm - gpu.reserved_shared_bytes_per_block;
             let stages = ((room - other_bytes) / stage_bytes).min(most_stages);
-            let shared_bytes = (stages * stage_bytes + other_bytes).max(staged_bytes);
-            let fits = stages >= if blocks_per_sm == 1 { 2 } else { most_stages.min(3) } && shared_bytes <= room;
-            fits.then_some(Self { family, m, n, k, part, threads, stages, cluster, blocks_per_sm, shared_bytes })
-        })
+            let shared_bytes = (stages * stage_bytes + other_bytes).max(slices * n * (m + 4) * sum_bytes);
+            let tiling = Self { family, m, n, k, part, threads, stages, cluster, blocks_per_sm, shared_bytes };
+            (stages >= least_stages.min(most_stages) && shared_bytes <= room).then_some(tiling)
+        };
+        let mut fitting =
+            depths.iter().flat_map(|&k| (1..=most_blocks).rev().filter_map(move |blocks| fit(blocks, k, 3)));
+        fitting.next().or_else(|| fit(1, depths[0], 2))
     }
 
     fn of_vector_product(product: &Product, gpu: &DeviceProperties) -> Self {
-        /// The loads that a thread has in flight.
-        const LOADS: u32 = 4;
-        let chunk = product.a.chunk(product.m, product.k);
+        let (Product { a, b, .. }, chunk) = (product, product.a.chunk(product.m, product.k));
         let fills_gpu = |rows| product.m.div_ceil(rows).saturating_mul(product.batches) >= gpu.sms * 7 / 8;
-        let (threads, m, k) = if product.a.is_k_major() {
+        // The rows of a block, and the depth that it covers with one load in each thread.
+        let (threads, m, depth) = if a.is_k_major() {
             let lanes = match product.k / chunk {
                 ..=32 => 8,
                 512.. if !fills_gpu(16) => 256,
                 _ => 32,
             };
-            (256, 256 / lanes, lanes * chunk * LOADS)
+            (256, 256 / lanes, lanes * chunk)
         } else {
             // A block reads at least two sectors of each column.
-            let least_lanes = (64 / (chunk * product.a.element.bytes())).min(32);
-            let lanes =
-                [32, 16, 8].into_iter().find(|&lanes| lanes <= least_lanes || fills_gpu(lanes * chunk)).unwrap_or(4);
-            (512, lanes * chunk, 512 / lanes * LOADS)
+            let least_lanes = (64 / (chunk * a.element.bytes())).min(32);
+            let lanes = [32, 16, 8].into_iter().find(|&lanes| lanes <= least_lanes || fills_gpu(lanes * chunk));
+            let lanes = lanes.unwrap_or(4);
+            (512, lanes * chunk, 512 / lanes)
         };
-        Self::plain(Family::Gemv, [m, 1, k], threads, 1024 / threads, threads / 32 * (m + 4) * product.sum().bytes())
+        // The loads that a thread has in flight. A vector that comes an element at a time takes more registers.
+        let has_room = !a.is_k_major() || b.chunk(1, product.k) >= chunk;
+        let loads = if has_room && product.k >= 8 * depth { 8 } else { 4 };
+        let shared_bytes = threads / 32 * (m + 4) * product.sum().bytes();
+        Self::plain(Family::Gemv, [m, 1, depth * loads], threads, 1024 / threads, shared_bytes)
     }
 
     pub(super) fn of_reduction(product: &Product) -> Self {
@@ -243,8 +252,13 @@ impl Tiling {
 
         let arithmetic = rows * columns / self.rate(product.a.element, gpu.architecture);
         let loads = (rows.min(m) + columns.min(n) / f64::from(self.cluster)) * bytes / L2_BYTES_PER_SM_CYCLE;
-        let throughput = blocks_of_sm * depth * arithmetic.max(loads);
-        let latency = waves * depth / f64::from(self.k * (self.stages - 1)) * MEMORY_LATENCY_CYCLES;
+        // Copies also take turns with the reads of shared memory, and a sub-core with one warp cannot hide its stalls.
+        let is_lonely = self.family != Family::Wgmma && self.blocks_per_sm * self.threads < 256;
+        let throughput =
+            blocks_of_sm * depth * (arithmetic.max(loads) + loads / 4.0) * if is_lonely { 1.2 } else { 1.0 };
+        // Warp-group products hold a buffer for one more step.
+        let in_flight = (self.stages - if self.family == Family::Wgmma { 2 } else { 1 }).max(1);
+        let latency = waves * depth / f64::from(self.k * in_flight) * MEMORY_LATENCY_CYCLES;
         let dram = (m + n) * k * batches * bytes / (sms * DRAM_BYTES_PER_SM_CYCLE);
         // The start and the end of a block overlap with the work of the others on its SM.
         let ends = waves * (MEMORY_LATENCY_CYCLES + rows * columns / RESULTS_PER_SM_CYCLE);
