@@ -10,7 +10,7 @@ install torch==2.16.0 cupy-cuda13x==14.2.0 numba-cuda==0.30.4 'nvidia-nvvm==13.2
 # An optimised build would take several minutes more.
 MATURIN_PEP517_ARGS="--profile dev" install .
 
-"$environment/bin/ruff" format --no-cache --check python tracer
-"$environment/bin/ruff" check --no-cache python tracer
+"$environment/bin/ruff" format --no-cache --check python scripts tracer
+"$environment/bin/ruff" check --no-cache python scripts tracer
 "$environment/bin/mypy"
 XDG_CACHE_HOME=$PWD/target/tmp "$environment/bin/pytest" -p no:cacheprovider --quiet --durations 5 python/tests

@@ -31,9 +31,10 @@ def replay(
     set: Mapping[str, Value] | None = None,
     cold: bool = False,
     kernels: str | None = None,
+    sample: bool = False,
 ) -> list[Record]:
     """Replays a trace, and gives a record for each kernel, with the columns of `replay --csv`."""
-    options = _model_options(gpu, set, cold) + _option("kernels", kernels)
+    options = _model_options(gpu, set, cold) + _option("kernels", kernels) + _flag("sample", sample)
     return _records(_run(["--csv=-", *options], [trace]))
 
 
@@ -44,9 +45,10 @@ def replay_ranges(
     set: Mapping[str, Value] | None = None,
     cold: bool = False,
     kernels: str | None = None,
+    sample: bool = False,
 ) -> list[Record]:
     """Replays a trace, and gives a record for each NVTX range, such as a layer of a model."""
-    options = _model_options(gpu, set, cold) + _option("kernels", kernels)
+    options = _model_options(gpu, set, cold) + _option("kernels", kernels) + _flag("sample", sample)
     results = json.loads(_run(["--json=-", *options], [trace]))
     doubts = {"partial": results["partial"], "caveats": " | ".join(results["caveats"])}
     return [record | doubts for record in results.get("ranges", [])]
@@ -70,15 +72,18 @@ def sweep(
     options = _model_options(gpu, set, cold) + _option("jobs", jobs) + _option("store", store)
     for key, values in vary.items():
         options += _option("vary", f"{key}={values if isinstance(values, str) else ','.join(map(_text, values))}")
-    if by_kernel:
-        options.append("--by-kernel")
+    options += _flag("by-kernel", by_kernel)
     paths = [traces] if isinstance(traces, str | os.PathLike) else traces
     return _records(_run(["sweep", "--csv=-", *options], paths))
 
 
 def _model_options(gpu: FilePath | None, changes: Mapping[str, Value] | None, cold: bool) -> list[str]:
     settings = [f"--set={key}={_text(value)}" for key, value in (changes or {}).items()]
-    return _option("gpu", gpu) + settings + (["--cold"] if cold else [])
+    return _option("gpu", gpu) + settings + _flag("cold", cold)
+
+
+def _flag(name: str, is_set: bool) -> list[str]:
+    return [f"--{name}"] if is_set else []
 
 
 def _option(name: str, value: FilePath | int | None) -> list[str]:
