@@ -2,14 +2,14 @@
 
 use std::ops::Range;
 
-use warpline_parser::{Batch, KernelWriter};
+use warpline_parser::{KernelWriter, Recorded};
 
 use crate::error::Result;
 
 /// Hears what each warp of a launch executes. Warps and blocks interleave in any way.
 pub(crate) trait Sink {
     /// Takes the next piece of a warp.
-    fn push(&mut self, block: u64, warp: u32, batch: &Batch) -> Result<()>;
+    fn push(&mut self, block: u64, warp: u32, recorded: Recorded<'_>) -> Result<()>;
 
     /// Nothing more will come from this block.
     fn finish_block(&mut self, _block: u64) -> Result<()> {
@@ -18,8 +18,8 @@ pub(crate) trait Sink {
 }
 
 impl Sink for KernelWriter<'_> {
-    fn push(&mut self, block: u64, warp: u32, batch: &Batch) -> Result<()> {
-        Ok(self.push_batch(block, warp, batch)?)
+    fn push(&mut self, block: u64, warp: u32, recorded: Recorded<'_>) -> Result<()> {
+        Ok(self.push_records(block, warp, recorded)?)
     }
 
     fn finish_block(&mut self, block: u64) -> Result<()> {
@@ -35,10 +35,10 @@ pub(crate) struct SampleSink<'a, 'w> {
 }
 
 impl Sink for SampleSink<'_, '_> {
-    fn push(&mut self, block: u64, warp: u32, batch: &Batch) -> Result<()> {
-        self.warp_instructions += batch.warp_instructions();
+    fn push(&mut self, block: u64, warp: u32, recorded: Recorded<'_>) -> Result<()> {
+        self.warp_instructions += recorded.warp_instructions();
         let is_wanted = self.blocks.iter().any(|wanted| wanted.contains(&block));
-        if is_wanted { Sink::push(self.writer, block, warp, batch) } else { Ok(()) }
+        if is_wanted { Sink::push(self.writer, block, warp, recorded) } else { Ok(()) }
     }
 
     fn finish_block(&mut self, block: u64) -> Result<()> {
