@@ -263,7 +263,8 @@ impl Tiling {
         // The start and the end of a block overlap with the work of the others on its SM.
         let ends = waves * (MEMORY_LATENCY_CYCLES + rows * columns / RESULTS_PER_SM_CYCLE);
         let partial_bytes = m * n * batches * splits * f64::from(product.sum().bytes());
-        let reduction = LAUNCH_CYCLES + splits * 40.0 + 2.0 * partial_bytes / (sms * L2_BYTES_PER_SM_CYCLE);
+        // Partial results are written and read again with no arithmetic to hide that, at about the speed of DRAM.
+        let reduction = LAUNCH_CYCLES + splits * 40.0 + 2.0 * partial_bytes / (sms * DRAM_BYTES_PER_SM_CYCLE);
         throughput.max(latency).max(dram) + ends + if splits > 1.0 { reduction } else { 0.0 }
     }
 }
