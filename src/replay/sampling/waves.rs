@@ -56,10 +56,10 @@ impl Waves {
         let Some(chosen) = chosen else { return Ok(None) };
         let (mut stretches, mut first) = (Vec::<Stretch>::new(), 0);
         for recorded in chosen {
-            let gap = |last: &Stretch| estimate_touched_between(kernel, last.recorded.end - 1, recorded.start);
-            let touched = stretches.last().map(gap).transpose()?.unwrap_or_default();
             // Once L2 has been filled, half of it is left to the blocks that are still running.
-            let skipped_before = interleave(&touched, if stretches.len() > 1 { l2_bytes / 2 } else { l2_bytes });
+            let room = if stretches.len() > 1 { l2_bytes / 2 } else { l2_bytes };
+            let gap = |last: &Stretch| end_of_gap(kernel, last.recorded.end - 1..recorded.start, facts.wave, room);
+            let skipped_before = stretches.last().map(gap).transpose()?.unwrap_or_default();
             stretches.push(Stretch { recorded, first, skipped_before, warp_instructions: Arc::default() });
             first += stretches[stretches.len() - 1].blocks();
         }
@@ -98,6 +98,20 @@ impl Waves {
 
     fn stretch_of(&self, n: u64) -> &Stretch {
         &self.stretches[self.stretches.partition_point(|stretch| stretch.first <= n) - 1]
+    }
+}
+
+/// The last `bytes` that the blocks between two recorded ones use. The guess is the better the fewer blocks it spans, so
+/// this looks back no further than it must.
+fn end_of_gap(kernel: &Kernel, Range { start, end }: Range<u64>, wave: u64, bytes: u64) -> Result<Vec<Touched>> {
+    let mut distance = 2 * wave;
+    loop {
+        let before = end.saturating_sub(distance).max(start);
+        let arrays = estimate_touched_between(kernel, before, end)?;
+        if before == start || arrays.iter().map(|array| array.bytes as f64).sum::<f64>() >= bytes as f64 {
+            return Ok(interleave(&arrays, bytes));
+        }
+        distance = distance.saturating_mul(2);
     }
 }
 
