@@ -78,6 +78,11 @@ fn large_products_take_large_tiles() {
     }
 }
 
+#[test]
+fn k_is_not_split_where_smaller_tiles_fill_the_gpu() {
+    assert_eq!(substitutes(&passing("h100", &["bf16 tn 4096x512x4096"])), ["wgmma_bf16_128x128x64_tn"]);
+}
+
 /// The time of a product's kernels with their launches, from empty caches.
 fn seconds(gpu: &str, case: &str) -> f64 {
     let capture = passing(gpu, &[case]);
