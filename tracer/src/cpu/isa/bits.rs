@@ -1,7 +1,7 @@
 //! Moves, logic, shifts and bit fields.
 
 use super::{Decoded, Decoder, compute};
-use crate::cpu::machine::{Predicate, Row, Source, WideSource, blend, each, lanes_where};
+use crate::cpu::machine::{Predicate, Row, Source, WideSource, each, lanes_where, replace_lanes};
 
 fn unary(decoder: &mut Decoder<'_>, operation: impl Fn(u32) -> u32 + Send + Sync + 'static) -> Decoded {
     of_one(decoder.destination()?, decoder.integer()?, operation)
@@ -43,8 +43,9 @@ pub(super) fn select(decoder: &mut Decoder<'_>) -> Decoded {
     compute(
         #[inline(always)]
         move |step| {
-            let (a, b, first) = (step.read(a), step.read(b), step.test(first));
-            step.write(to, &blend(first, &a, &b));
+            let mut values = step.read(b);
+            replace_lanes(&mut values, step.test(first), &step.read(a));
+            step.write(to, &values);
         },
     )
 }

@@ -36,19 +36,27 @@ pub(crate) fn lanes_where(mut holds: impl FnMut(usize) -> bool) -> u32 {
 /// Whether `lanes` has `lane`.
 #[inline(always)]
 pub(crate) fn has(lanes: u32, lane: usize) -> bool {
-    mask_of(lanes, lane) != 0
+    lanes & LANE_BITS[lane] != 0
 }
 
-/// The values of `chosen` in `lanes`, and those of `others` in the rest.
-#[inline(always)]
-pub(crate) fn blend(lanes: u32, chosen: &Lanes, others: &Lanes) -> Lanes {
-    each(|lane| others[lane] ^ (others[lane] ^ chosen[lane]) & mask_of(lanes, lane))
-}
-
-/// All bits if `lanes` has `lane`, and otherwise none.
-#[inline(always)]
-fn mask_of(lanes: u32, lane: usize) -> u32 {
-    MASKS[usize::from((lanes >> (lane / 8 * 8)) as u8)][lane % 8]
+/// Replaces the values of `lanes`. Inlined, this would keep the compiler from vectorising the code around it.
+#[inline(never)]
+pub(crate) fn replace_lanes(values: &mut Lanes, lanes: u32, new: &Lanes) {
+    #[cfg(target_arch = "x86_64")]
+    for (quad, values) in values.as_chunks_mut::<4>().0.iter_mut().enumerate() {
+        use std::arch::x86_64::{__m128i, _mm_and_si128, _mm_cmpeq_epi32, _mm_set1_epi32, _mm_xor_si128};
+        // SAFETY: every x86-64 processor has these instructions, and any bits are valid in both types. Compilers test
+        // the bits one by one, and every instruction of a divergent warp does this.
+        unsafe {
+            let vector = |words: [u32; 4]| std::mem::transmute::<[u32; 4], __m128i>(words);
+            let (bits, old) = (vector(LANE_BITS.as_chunks().0[quad]), vector(*values));
+            let mask = _mm_cmpeq_epi32(_mm_and_si128(_mm_set1_epi32(lanes as i32), bits), bits);
+            let change = _mm_and_si128(_mm_xor_si128(old, vector(new.as_chunks().0[quad])), mask);
+            *values = std::mem::transmute::<__m128i, [u32; 4]>(_mm_xor_si128(old, change));
+        }
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    (0..32).filter(|&lane| has(lanes, lane)).for_each(|lane| values[lane] = new[lane]);
 }
 
 /// Swaps the rows and the columns of 4 by 4 words. Compilers do that word by word, and wide loads are mostly this.
@@ -76,13 +84,12 @@ pub(crate) fn transpose(rows: [[u32; 4]; 4]) -> [[u32; 4]; 4] {
     std::array::from_fn(|column| rows.map(|row| row[column]))
 }
 
-/// The masks of eight lanes, by their bits. Compilers test bits one by one, but they load these as a vector.
-static MASKS: [[u32; 8]; 256] = {
-    let (mut masks, mut place) = ([[0; 8]; 256], 0);
-    while place < 8 * 256 {
-        let (bits, lane) = (place / 8, place % 8);
-        masks[bits][lane] = if bits >> lane & 1 == 1 { !0 } else { 0 };
-        place += 1;
+/// `1 << lane`. Baseline x86-64 cannot shift each element of a vector differently, but it can look this up.
+const LANE_BITS: Lanes = {
+    let (mut bits, mut lane) = ([0; 32], 0);
+    while lane < 32 {
+        bits[lane] = 1 << lane;
+        lane += 1;
     }
-    masks
+    bits
 };

@@ -22,7 +22,7 @@ pub(super) use constants::Constants;
 pub(super) use fault::Fault;
 pub(super) use heap::Heap;
 pub(super) use journal::Journal;
-pub(super) use lanes::{Lanes, blend, each, has, lanes_where, transpose};
+pub(super) use lanes::{Lanes, each, has, lanes_where, replace_lanes, transpose};
 pub(super) use mapping::OutOfMemory;
 pub(super) use mbarriers::{Arrival, Mbarrier, Mbarriers};
 pub(super) use memory::{Location, Memory, Pool};

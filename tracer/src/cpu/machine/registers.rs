@@ -4,7 +4,7 @@ use std::hash::{Hash, Hasher};
 
 use warpline_parser::Register;
 
-use super::{Lanes, blend, transpose};
+use super::{Lanes, replace_lanes, transpose};
 
 /// A register in [`Registers`]. A uniform register is kept like any other, with the same value in all lanes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -184,7 +184,7 @@ impl Registers {
         if mask == !0 || row.is_uniform() {
             *old = *values;
         } else {
-            *old = blend(mask, values, old);
+            replace_lanes(old, mask, values);
         }
     }
 

@@ -7,8 +7,8 @@ use warpline_parser::{Addresses, Mask, Records, Space};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::{
-    Access, Activity, Lanes, Location, Memory, Pool, SHARED_BASE, STACK_TOP, WINDOW_BYTES, Windows, blend, each,
-    space_of,
+    Access, Activity, Lanes, Location, Memory, Pool, SHARED_BASE, STACK_TOP, WINDOW_BYTES, Windows, each,
+    replace_lanes, space_of,
 };
 
 /// What one lane loads or stores: a byte, a half, or one, two or four words.
@@ -31,8 +31,11 @@ impl Span {
     /// The addresses `base + low[lane]` of `lanes`, of which there must be some, unless they are 2 GiB apart.
     #[inline(always)]
     pub(crate) fn new(lanes: u32, base: u64, low: &Lanes) -> Option<Self> {
-        let first = low[lanes.trailing_zeros() as usize % 32];
-        let low = if lanes == !0 { *low } else { blend(lanes, low, &[first; 32]) };
+        let mut low = *low;
+        if lanes != !0 {
+            let first = low[lanes.trailing_zeros() as usize % 32];
+            replace_lanes(&mut low, !lanes, &[first; 32]);
+        }
         let (mut least, mut most) = (u32::MAX, 0);
         for &value in &low {
             (least, most) = (least.min(value), most.max(value));
@@ -71,9 +74,9 @@ impl Span {
         if self.lanes != !0 {
             Mask(self.lanes).lanes().enumerate().for_each(|(rank, lane)| packed[rank % 32] = self.offsets[lane % 32]);
         }
-        let (counted, first) = (!(!0 << count), if count == 0 { 0 } else { packed[1].wrapping_sub(packed[0]) });
-        let deltas = each(|rank| packed[rank + 1].wrapping_sub(packed[rank]));
-        let deltas = blend(counted, &deltas, &[first; 32]);
+        let first = if count == 0 { 0 } else { packed[1].wrapping_sub(packed[0]) };
+        let mut deltas = each(|rank| packed[rank + 1].wrapping_sub(packed[rank]));
+        replace_lanes(&mut deltas, !0 << count, &[first; 32]);
         records.near_operand(self.start.wrapping_add(packed[0].into()), &each(|rank| deltas[rank] as i32), count);
     }
 }
