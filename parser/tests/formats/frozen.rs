@@ -178,6 +178,15 @@ fn the_records_for_timing_in_format_version_2_still_read() {
     assert_eq!(stored.steps().last().unwrap().detail, Some(timing_detail()));
 }
 
+#[test]
+fn the_origin_and_the_sample_of_a_launch_in_format_version_2_still_read() {
+    let stored = read(&data("version-2-origin.wtrace")).unwrap();
+    let launch = &stored.kernels[0].launch;
+    assert_eq!((launch.is_substitute, launch.sampled_from), (true, Some(70_000)));
+    let ranges: Vec<_> = launch.ranges.iter().map(|range| (range.name.as_str(), range.instance)).collect();
+    assert_eq!(ranges, [("model", 1), ("h.0", 300)]);
+}
+
 /// A reader of version 1 would drop the device and the exit status, so it must find another number in the header.
 #[test]
 fn a_version_that_is_newer_than_the_reader_is_refused() {
