@@ -68,6 +68,20 @@ impl Command {
     /// The address that a copy gives for pinned memory whose own address differs from run to run, such as that of
     /// `cudaHostRegister`.
     pub const SOME_PINNED_ADDRESS: u64 = 1;
+
+    /// The device memory that a copy or a memset goes through, its source first. Other commands give none.
+    pub fn transferred(&self) -> Vec<Touched> {
+        let range = |address, bytes, written| Touched { address, bytes, written };
+        match *self {
+            Self::Copy { kind, destination, source, bytes, .. } => {
+                let read = (kind != CopyKind::HostToDevice).then_some(range(source, bytes, false));
+                let written = (kind != CopyKind::DeviceToHost).then_some(range(destination, bytes, true));
+                read.into_iter().chain(written).collect()
+            }
+            Self::Memset { destination, bytes, .. } => vec![range(destination, bytes, true)],
+            _ => Vec::new(),
+        }
+    }
 }
 
 /// A range of global memory that a launch used.
@@ -120,6 +134,11 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    /// Its warp instructions, with those of the blocks that a sampled capture has left out.
+    pub fn unsampled_warp_instructions(&self) -> u64 {
+        self.launch.sampled_from.unwrap_or(self.blocks.warp_instructions())
+    }
+
     /// Whether the trace lacks some of its blocks, or some of what its warps executed.
     pub fn is_partial(&self) -> bool {
         self.blocks.count() < self.launch.grid.volume()

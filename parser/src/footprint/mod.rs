@@ -10,7 +10,7 @@ use rustc_hash::FxHasher;
 
 pub use self::extents::{estimate_touched, estimate_touched_between};
 pub use self::scan::LaunchScan;
-use crate::{AccessProperty, Code, Command, CopyKind, Launch, StreamId, Touched};
+use crate::{AccessProperty, Code, Command, Launch, StreamId, Touched};
 
 const LINE_BYTES: u64 = 128;
 const SECTOR_BYTES: u64 = 32;
@@ -95,17 +95,10 @@ impl Footprint {
 
     /// Adds what a command other than a launch does to device memory.
     pub fn add_command(&mut self, command: &Command) {
-        let range = |address, bytes, written| Touched { address, bytes, written };
         match *command {
-            Command::Copy { kind, destination, source, bytes, .. } => {
-                let read = (kind != CopyKind::HostToDevice).then_some(range(source, bytes, false));
-                let written = (kind != CopyKind::DeviceToHost).then_some(range(destination, bytes, true));
+            Command::Copy { .. } | Command::Memset { .. } => {
                 let step = self.next_step();
-                read.into_iter().chain(written).for_each(|side| self.add_range(side, step, 0));
-            }
-            Command::Memset { destination, bytes, .. } => {
-                let step = self.next_step();
-                self.add_range(range(destination, bytes, true), step, 0);
+                command.transferred().into_iter().for_each(|range| self.add_range(range, step, 0));
             }
             Command::Skipped { touched: Some(ref touched), .. } => {
                 let (step, start) = (self.next_step(), self.work);

@@ -1,10 +1,11 @@
 //! A first pass over the launches, which reads none of their blocks.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use warpline_parser::{Command, Kernel, Result, Trace};
 use warpline_sim_core::Gpu;
-use warpline_tracer::sample::{Overlap, has_independent_waves, probes};
+use warpline_tracer::sample::{Overlap, choose_waves, has_independent_waves, probes};
 
 /// What is known of a launch before anything is timed.
 pub(super) struct Facts {
@@ -21,6 +22,13 @@ pub(super) struct Facts {
     pub can_be_timed: bool,
     /// Whether it is unlike any other, or its time depends on other work. No sample can then stand for it.
     pub is_entangled: bool,
+}
+
+impl Facts {
+    /// The stretches of blocks that stand for the launch if about `share` of it is timed, unless it must run whole.
+    pub(super) fn stretches(&self, share: f64) -> Option<Vec<Range<u64>>> {
+        choose_waves(self.blocks, self.wave, share).filter(|_| self.has_independent_waves)
+    }
 }
 
 /// With `one_at_a_time`, launches in different streams do not overlap.
@@ -48,7 +56,7 @@ pub(super) fn survey(trace: Trace, gpu: &Gpu, one_at_a_time: bool) -> Result<Vec
             launches.push(Facts {
                 function,
                 blocks: launch.grid.volume(),
-                warp_instructions: launch.sampled_from.unwrap_or(blocks.warp_instructions()),
+                warp_instructions: kernel.unsampled_warp_instructions(),
                 wave: (sms * u64::from(per_sm)).max(1),
                 has_independent_waves,
                 is_sampled,

@@ -7,7 +7,6 @@ use std::sync::Arc;
 
 use warpline_parser::{Command, Kernel, Trace};
 use warpline_sim_core::{Error, KernelResult, Observer, Outcome, Progress, Simulator, TransferResult};
-use warpline_tracer::sample::choose_waves;
 
 use super::estimate::Timing;
 use super::statistics::Uncertain;
@@ -38,7 +37,7 @@ impl Sample {
     pub(crate) fn timed_warp_instructions(&self) -> u64 {
         let of_launch = |(place, share): (usize, f64)| {
             let facts = &self.launches[place];
-            let waves = choose_waves(facts.blocks, facts.wave, share).filter(|_| facts.has_independent_waves);
+            let waves = facts.stretches(share);
             let blocks = waves.map_or(facts.blocks, |waves| waves.iter().map(|waves| waves.end - waves.start).sum());
             facts.warp_instructions
                 - (facts.warp_instructions as f64 * (1.0 - blocks as f64 / facts.blocks as f64)) as u64

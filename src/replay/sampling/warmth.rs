@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use warpline_parser::{Command, CopyKind, Result, Touched, estimate_touched};
+use warpline_parser::{Command, Result, Touched, estimate_touched};
 use warpline_tracer::sample::probes;
 
 /// Arrays are gone through side by side, in pieces of about this size. It is far below what one wave moves.
@@ -26,8 +26,7 @@ impl Skipped {
     pub(super) fn add(&mut self, command: &Command) {
         match command {
             Command::Launch(kernel) => {
-                let own = kernel.launch.sampled_from.unwrap_or(kernel.blocks.warp_instructions());
-                self.warp_instructions = self.warp_instructions.saturating_add(own);
+                self.warp_instructions = self.warp_instructions.saturating_add(kernel.unsampled_warp_instructions());
             }
             Command::Copy { .. } | Command::Memset { .. } if !self.commands.is_empty() => {}
             _ => return,
@@ -47,31 +46,18 @@ impl Skipped {
             if room == 0 || allowance == 0 {
                 break;
             }
-            if let Command::Launch(kernel) = command {
+            let mut arrays = if let Command::Launch(kernel) = command {
                 allowance = allowance.saturating_sub(kernel.blocks.warp_instructions().min(COST_OF_PROBES));
-            }
-            let mut arrays = arrays_of(command)?;
+                estimate_touched(kernel, &probes(kernel.blocks.count()))?
+            } else {
+                command.transferred()
+            };
             arrays.retain(|array| !steps.iter().flatten().any(|later| covers(later, array)));
             room = arrays.iter().fold(room, |room, array| room.saturating_sub(array.bytes));
             steps.push(arrays);
         }
         Ok(steps.iter().rev().flat_map(|arrays| interleave(arrays, l2_bytes)).collect())
     }
-}
-
-fn arrays_of(command: &Command) -> Result<Vec<Touched>> {
-    let array = |address, bytes, written| Touched { address, bytes, written };
-    Ok(match *command {
-        Command::Launch(ref kernel) => estimate_touched(kernel, &probes(kernel.blocks.count()))?,
-        Command::Copy { kind, destination, source, bytes, .. } => {
-            let read = (kind != CopyKind::HostToDevice).then_some(array(source, bytes, false));
-            read.into_iter()
-                .chain((kind != CopyKind::DeviceToHost).then_some(array(destination, bytes, true)))
-                .collect()
-        }
-        Command::Memset { destination, bytes, .. } => vec![array(destination, bytes, true)],
-        _ => Vec::new(),
-    })
 }
 
 /// Whether `later` leaves L2 the same whether or not `earlier` came before it.

@@ -9,7 +9,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use warpline_parser::{Batch, Block, Blocks, Kernel, Result, Touched, WarpReader, estimate_touched_between};
 use warpline_sim_core::{Counter, KernelResult};
-use warpline_tracer::sample::choose_waves;
 
 use super::statistics::{Point, Uncertain, mean, slope, variance};
 use super::survey::Facts;
@@ -51,7 +50,7 @@ impl Waves {
     pub(super) fn choose(kernel: &Kernel, facts: &Facts, share: f64, l2_bytes: u64) -> Result<Option<Self>> {
         let chosen = match kernel.launch.sampled_from {
             Some(_) => facts.can_be_timed.then(|| recorded_stretches(&*kernel.blocks)).transpose()?,
-            None => choose_waves(facts.blocks, facts.wave, share).filter(|_| facts.has_independent_waves),
+            None => facts.stretches(share),
         };
         let Some(chosen) = chosen else { return Ok(None) };
         let (mut stretches, mut first) = (Vec::<Stretch>::new(), 0);
