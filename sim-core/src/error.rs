@@ -25,6 +25,14 @@ pub enum Error {
         /// A line for each of the first waiting warps, saying what it waits for.
         waiting: Vec<String>,
     },
+    /// A mechanism made an impossible choice, or kept everything from going on.
+    #[error("the mechanism `{name}` {cause}")]
+    Mechanism {
+        /// The name that it was registered under.
+        name: String,
+        /// What it did.
+        cause: String,
+    },
     /// The host could not start threads.
     #[error("cannot start threads: {0}; ask for fewer")]
     Threads(String),

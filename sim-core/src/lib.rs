@@ -32,11 +32,11 @@
 //! | `sm` | One SM: its warps, the issue stage, fetch, barriers, and the load-store unit with L1 and shared memory |
 //! | `memory` | L2 slices, DRAM channels, the host link, and the messages that reach them |
 //! | `program` | A kernel's code, decoded for one GPU |
-//! | `results` | Counters, histograms and caveats |
+//! | `results` | What is counted for each kernel, histograms and caveats |
 //! | `cache` | The tags and misses that L1 and L2 are built from |
-//! | `gpu` | Descriptions: parameters, presets and occupancy |
-//! | `policy` | Warp schedulers, replacement policies and DRAM schedulers |
-//! | `base` | Time, ports, lines, and containers for things in flight |
+//! | `gpu` | Descriptions: parameters, presets, mechanisms and occupancy |
+//! | `policy` | The decisions that a mechanism can replace, and the built-in policies |
+//! | `base` | Time, ports, lines, counters, and containers for things in flight |
 
 mod base;
 mod cache;
@@ -52,10 +52,10 @@ mod sm;
 
 pub use base::closest;
 pub use error::Error;
-pub use gpu::{DeviceProperties, Gpu, GpuError, Occupancy, Peaks, Resource};
+pub use gpu::{DeviceProperties, Gpu, GpuError, Mechanism, Mechanisms, Occupancy, Peaks, Resource};
 pub use program::polling_instructions;
 pub use results::{
-    BlockSpan, Counter, Counters, Counts, End, Histogram, InstructionResult, Interval, KernelResult, Level,
+    BlockSpan, Counter, Counters, Counts, End, Histogram, HotAtomics, InstructionResult, Interval, KernelResult, Level,
     MemoryResult, Observer, Outcome, Progress, Stall, Stalls, TransferKind, TransferResult,
 };
 pub use simulator::Simulator;

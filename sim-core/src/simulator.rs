@@ -1,5 +1,6 @@
 //! The entry point: a GPU with options, which replays commands.
 
+use std::any::type_name;
 use std::sync::Arc;
 
 use warpline_parser::Command;
@@ -7,7 +8,7 @@ use warpline_parser::Command;
 use crate::Error;
 use crate::chip::{self, Options};
 use crate::gpu::Gpu;
-use crate::policy::{DramPolicy, IssuePolicy, ReplacementPolicy};
+use crate::policy::{DramPolicy, IssuePolicy, Ledger, ReplacementPolicy, maker};
 use crate::results::{Observer, Outcome};
 
 /// A GPU and the options of a replay. Each [`Simulator::run`] starts afresh and shares nothing with another.
@@ -18,7 +19,7 @@ impl Simulator {
     /// A simulator of `gpu`, on one thread, with caches that stay warm between kernels.
     pub fn new(gpu: Gpu) -> Self {
         Self(Options {
-            policies: gpu.0.policies(),
+            policies: gpu.policies(),
             gpu,
             threads: 1,
             cold: false,
@@ -26,6 +27,8 @@ impl Simulator {
             control_bits: true,
             record_blocks: false,
             max_cycles: None,
+            max_started_blocks: u64::MAX,
+            max_ended_blocks: u64::MAX,
         })
     }
 
@@ -71,31 +74,43 @@ impl Simulator {
         Self(Options { max_cycles, ..self.0 })
     }
 
+    /// How many blocks may start. The replay ends when those have.
+    #[must_use]
+    pub fn max_started_blocks(self, blocks: Option<u64>) -> Self {
+        Self(Options { max_started_blocks: blocks.unwrap_or(u64::MAX), ..self.0 })
+    }
+
+    /// Stops the replay, with others still under way, once this many blocks have ended.
+    #[must_use]
+    pub fn max_ended_blocks(self, blocks: Option<u64>) -> Self {
+        Self(Options { max_ended_blocks: blocks.unwrap_or(u64::MAX), ..self.0 })
+    }
+
     /// Gives each sub-core the scheduler that `make` returns, in place of `sm.scheduler`.
     #[must_use]
     pub fn issue_policy<P: IssuePolicy + 'static>(mut self, make: impl Fn() -> P + Send + Sync + 'static) -> Self {
-        self.0.policies.issue = Arc::new(move || Box::new(make()));
+        self.0.policies.issue = (type_name::<P>(), maker::<dyn IssuePolicy>(move |_| Box::new(make())));
         self
     }
 
     /// Gives each L1 the policy that `make` returns, in place of `l1.replacement`.
     #[must_use]
     pub fn l1_policy<P: ReplacementPolicy + 'static>(mut self, make: impl Fn() -> P + Send + Sync + 'static) -> Self {
-        self.0.policies.l1 = Arc::new(move || Box::new(make()));
+        self.0.policies.l1 = (type_name::<P>(), maker::<dyn ReplacementPolicy>(move |_| Box::new(make())));
         self
     }
 
     /// Gives each L2 slice the policy that `make` returns, in place of `l2.replacement`.
     #[must_use]
     pub fn l2_policy<P: ReplacementPolicy + 'static>(mut self, make: impl Fn() -> P + Send + Sync + 'static) -> Self {
-        self.0.policies.l2 = Arc::new(move || Box::new(make()));
+        self.0.policies.l2 = (type_name::<P>(), maker::<dyn ReplacementPolicy>(move |_| Box::new(make())));
         self
     }
 
     /// Gives each DRAM channel the scheduler that `make` returns, in place of `dram.scheduler`.
     #[must_use]
     pub fn dram_policy<P: DramPolicy + 'static>(mut self, make: impl Fn() -> P + Send + Sync + 'static) -> Self {
-        self.0.policies.dram = Arc::new(move || Box::new(make()));
+        self.0.policies.dram = (type_name::<P>(), maker::<dyn DramPolicy>(move |_| Box::new(make())));
         self
     }
 
@@ -108,6 +123,8 @@ impl Simulator {
         commands: impl IntoIterator<Item = warpline_parser::Result<Command>>,
         observer: &mut dyn Observer,
     ) -> Result<Outcome, Error> {
-        chip::run(&self.0, &mut commands.into_iter().fuse(), observer)
+        let mut options = self.0.clone();
+        options.policies.ledger = Arc::new(Ledger::new(options.gpu.mechanism_counters()));
+        chip::run(&options, &mut commands.into_iter().fuse(), observer)
     }
 }

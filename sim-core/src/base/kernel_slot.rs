@@ -21,6 +21,10 @@ impl<T> Default for BySlot<T> {
 }
 
 impl<T> BySlot<T> {
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.0.iter()
+    }
+
     /// Fills a slot that has been used before, or the first that has not.
     pub fn put(&mut self, slot: KernelSlot, item: T) {
         match self.0.get_mut(usize::from(slot.0)) {

@@ -16,6 +16,17 @@ impl Line {
     /// Cache tags keep this many bits, which cover every real address and the model's own regions above those.
     pub const BITS: u32 = 48;
 
+    /// Whether a line of data is one of local memory.
+    #[inline]
+    pub fn is_local(self) -> bool {
+        self >= Self::LOCAL_MEMORY
+    }
+
+    #[inline]
+    pub fn address(self) -> u64 {
+        self.0 * LINE_BYTES
+    }
+
     #[inline]
     pub fn containing(address: u64) -> Self {
         Self((address / LINE_BYTES) & ((1 << Self::BITS) - 1))
@@ -87,6 +98,12 @@ impl Bytes {
     #[inline]
     pub fn bits(self) -> u128 {
         self.0.iter().rev().fold(0, |bits, &word| bits << 32 | u128::from(word))
+    }
+
+    /// From its first byte to the end of its last, as offsets in the line.
+    pub fn span(self) -> std::ops::Range<u64> {
+        let bits = self.bits();
+        u64::from(bits.trailing_zeros()) % LINE_BYTES..LINE_BYTES - u64::from(bits.leading_zeros())
     }
 
     /// The sectors in which it has bytes that `other` lacks.

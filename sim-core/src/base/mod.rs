@@ -1,10 +1,13 @@
-//! What every part of the model is built from: time, lines of memory, and containers for things in flight.
+//! What every part of the model is built from: time, lines of memory, counters, and containers for things in flight.
 
 mod agenda;
+mod counters;
 mod hash;
 mod kernel_slot;
+mod level;
 mod line;
 mod mail;
+mod pc;
 mod prefetch;
 mod slab;
 mod suggest;
@@ -13,10 +16,13 @@ mod time;
 use warpline_parser::Mask;
 
 pub(crate) use self::agenda::Agenda;
+pub use self::counters::{Counter, Counters, Counts, Stall, Stalls};
 pub(crate) use self::hash::{Divisor, scatter, spread};
 pub(crate) use self::kernel_slot::{BySlot, KernelSlot};
+pub use self::level::Level;
 pub(crate) use self::line::{Bytes, LINE_BYTES, Line, SECTOR_BYTES, Sectors};
 pub(crate) use self::mail::{Arrivals, Inbox, Mail, Sender, Sorter};
+pub(crate) use self::pc::Pc;
 pub(crate) use self::prefetch::{HOST_LINE_BYTES, prefetch, prefetch_bytes};
 pub(crate) use self::slab::Slab;
 pub use self::suggest::closest;

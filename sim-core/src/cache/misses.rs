@@ -48,6 +48,13 @@ impl<W: Copy> Misses<W> {
         new
     }
 
+    /// Whoever has waited longest for `line`.
+    pub fn oldest(&self, line: Line) -> Option<W> {
+        let next = |&slot: &u32| Some(self.waiters[slot].next).filter(|&next| next != END);
+        let first = self.lines.get(&line).map(|miss| miss.first_waiter).filter(|&first| first != END);
+        std::iter::successors(first, next).last().map(|slot| self.waiters[slot].who)
+    }
+
     /// Asks the host for what [`Misses::fill`] will need.
     #[inline]
     pub fn prefetch(&self, line: Line) {

@@ -1,6 +1,6 @@
 //! Eviction priorities: they decide among which lines of a set the replacement policy chooses.
 
-use crate::policy::ReplacementPolicy;
+use super::replacement::Replacement;
 
 /// How readily a cache gives up a line: the eviction priority that an access asks for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -65,14 +65,14 @@ impl Priorities {
     }
 
     /// Chooses the way that a full set gives up. The policy sees only the lines whose turn it is.
-    pub fn evict(&mut self, tags: &[u64], ranks: &mut [u64], policy: &mut dyn ReplacementPolicy) -> usize {
+    pub fn evict(&mut self, tags: &[u64], ranks: &mut [u64], replacement: &mut Replacement) -> usize {
         let is_crowded = self.persisting_lines > self.max_persisting_lines;
         let order = if is_crowded { [FIRST, LAST, 0] } else { [FIRST, 0, LAST] };
         let ways_with = |bits: u64| (0..tags.len()).filter(move |&way| tags[way] & (FIRST | LAST) == bits);
         let bits = order.into_iter().find(|&bits| ways_with(bits).next().is_some()).unwrap_or(0);
         self.ranks.clear();
         self.ranks.extend(ways_with(bits).map(|way| ranks[way]));
-        let choice = policy.victim(&mut self.ranks) % self.ranks.len();
+        let choice = replacement.victim(&mut self.ranks);
         ways_with(bits).zip(&self.ranks).for_each(|(way, &rank)| ranks[way] = rank);
         self.persisting_lines -= u64::from(bits == LAST);
         ways_with(bits).nth(choice).unwrap_or(0)
@@ -85,15 +85,14 @@ mod tests {
     use super::*;
     use crate::base::Line;
     use crate::cache::TagStore;
-    use crate::policy;
 
     /// The lines that three new ones evict from a set of three ways, after these accesses.
     fn victims(max_persisting_lines: u64, accesses: &[(u64, Eviction)]) -> [u64; 3] {
-        let mut tags = TagStore::new(3, 3, policy::REPLACEMENT.maker("lru")());
+        let mut tags = TagStore::example(3, "lru");
         tags.limit_persisting(max_persisting_lines);
-        let set = tags.set_of(0);
-        accesses.iter().for_each(|&(line, eviction)| tags.allocate(set, Line(line)).0.prioritize(eviction));
-        [7, 8, 9].map(|line| tags.allocate(set, Line(line)).1.unwrap().line().0)
+        let set = tags.set_of(Line(0), 0);
+        accesses.iter().for_each(|&(line, eviction)| tags.allocate(set, Line(line)).unwrap().way.prioritize(eviction));
+        [7, 8, 9].map(|line| tags.allocate(set, Line(line)).unwrap().evicted.line().0)
     }
 
     #[test]

@@ -1,122 +1,31 @@
 //! The tag store of a sectored, set-associative cache.
 
+use super::entry::{Entry, Way};
 use super::marks::Marks;
-use super::priority::{Eviction, Priorities};
-use crate::base::{Bytes, Divisor, HOST_LINE_BYTES, Line, Sectors, prefetch_bytes, spread};
-use crate::policy::ReplacementPolicy;
-
-/// A line with the state of its sectors, packed into a word. Zero is an empty way.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Entry(u64);
-
-impl Entry {
-    const PARTLY_WRITTEN: u64 = 1 << 8;
-    const PRESENT: u64 = 1 << 15;
-    const TAG_SHIFT: u32 = 64 - Line::BITS;
-
-    fn of(line: Line) -> Self {
-        Self(line.0 << Self::TAG_SHIFT | Self::PRESENT)
-    }
-
-    pub fn line(self) -> Line {
-        Line(self.0 >> Self::TAG_SHIFT)
-    }
-
-    pub fn valid(self) -> Sectors {
-        Sectors(self.0 as u8 & 0xf)
-    }
-
-    pub fn is_partly_written(self) -> bool {
-        self.0 & Self::PARTLY_WRITTEN != 0
-    }
-
-    /// The sectors that are dirty only in part.
-    pub fn incomplete(self) -> Sectors {
-        self.dirty().without(self.valid())
-    }
-
-    fn holds(word: u64, line: Line) -> bool {
-        word >> 15 == line.0 << 1 | 1
-    }
-
-    pub fn dirty(self) -> Sectors {
-        Sectors(self.0 as u8 >> 4)
-    }
-}
-
-/// A line in the cache, open for change.
-pub(crate) struct Way<'a> {
-    word: &'a mut u64,
-    /// Its number among the ways in use.
-    number: usize,
-    written: &'a mut Vec<Bytes>,
-    priorities: &'a mut Priorities,
-}
-
-impl Way<'_> {
-    pub fn entry(&self) -> Entry {
-        Entry(*self.word)
-    }
-
-    /// The bytes that were written to sectors which were not valid.
-    #[inline]
-    pub fn written(&self) -> Bytes {
-        if self.entry().is_partly_written() { self.written[self.number] } else { Bytes::default() }
-    }
-
-    /// Takes a write without fetching. A sector becomes valid once all its bytes have been written. Tells whether the
-    /// line has just become partly written.
-    #[inline]
-    pub fn write(&mut self, bytes: Bytes) -> bool {
-        let was_partly_written = self.entry().is_partly_written();
-        self.validate(bytes.whole_sectors());
-        if !bytes.sectors().without(self.entry().valid()).is_empty() {
-            let written = self.written().with(bytes);
-            if self.written.len() <= self.number {
-                self.written.resize(self.number + 1, Bytes::default());
-            }
-            self.written[self.number] = written;
-            *self.word |= Entry::PARTLY_WRITTEN;
-            self.validate(written.whole_sectors());
-        }
-        self.entry().is_partly_written() && !was_partly_written
-    }
-
-    /// Gives the line the eviction priority that an access to it asks for.
-    #[inline]
-    pub fn prioritize(&mut self, eviction: Eviction) {
-        self.priorities.apply(self.word, eviction);
-    }
-
-    pub fn validate(&mut self, sectors: Sectors) {
-        *self.word |= u64::from(sectors.0);
-    }
-
-    pub fn invalidate(&mut self, sectors: Sectors) {
-        *self.word &= !(u64::from(sectors.0) | Entry::PARTLY_WRITTEN);
-    }
-
-    pub fn mark_dirty(&mut self, sectors: Sectors) {
-        *self.word |= u64::from(sectors.0) << 4;
-    }
-
-    /// Takes note that the dirty sectors have been made whole, and gives those that were not.
-    pub fn complete(&mut self) -> Sectors {
-        let incomplete = self.entry().incomplete();
-        *self.word &= !Entry::PARTLY_WRITTEN;
-        self.validate(incomplete);
-        incomplete
-    }
-
-    pub fn clean(&mut self) {
-        self.complete();
-        *self.word &= !0xf0;
-    }
-}
+use super::priority::Priorities;
+use super::replacement::{Replacement, Requester};
+use crate::base::{Bytes, Divisor, HOST_LINE_BYTES, Line, prefetch_bytes, spread};
+use crate::gpu::parameters::Stores;
+use crate::policy::{Instance, ReplacementPolicy};
 
 /// The number of a set.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Set(u32);
+
+impl Set {
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+/// A line that has been found, or given room.
+pub(crate) struct Allocation<'a> {
+    pub way: Way<'a>,
+    pub was_present: bool,
+    /// The line that had to go for it. Empty if there was none.
+    pub evicted: Entry,
+}
 
 pub(crate) struct TagStore {
     /// Where each set starts in `words`, plus one; zero while it is empty. Only sets in use have words, so a large
@@ -130,12 +39,12 @@ pub(crate) struct TagStore {
     /// By way, for the lines that are partly written.
     written: Vec<Bytes>,
     ways: usize,
-    policy: Box<dyn ReplacementPolicy>,
+    replacement: Replacement,
     priorities: Priorities,
 }
 
 impl TagStore {
-    pub fn new(lines: u64, ways: u32, policy: Box<dyn ReplacementPolicy>) -> Self {
+    pub fn new(lines: u64, ways: u32, policy: Instance<dyn ReplacementPolicy>) -> Self {
         let mut cache = Self {
             starts: Vec::new(),
             sets: Divisor::new(1),
@@ -144,7 +53,7 @@ impl TagStore {
             words: Vec::new(),
             written: Vec::new(),
             ways: ways as usize,
-            policy,
+            replacement: Replacement::new(policy),
             priorities: Priorities::new(),
         };
         cache.resize(lines);
@@ -157,6 +66,20 @@ impl TagStore {
         self.starts.resize((lines as usize / self.ways).max(1), 0);
         self.sets = Divisor::new(self.starts.len() as u32);
         self.marks.resize(self.starts.len());
+    }
+
+    /// Says for whom the next look-ups are, and whether they bring what missed. Only some policies want to know.
+    #[inline]
+    pub fn serve(&mut self, is_fill: bool, requester: impl FnOnce() -> Requester) {
+        if self.replacement.listens {
+            (self.replacement.requester, self.replacement.is_fill) = (requester(), is_fill);
+        }
+    }
+
+    /// Says that the next look-ups only finish the access before, as a fill does.
+    #[inline]
+    pub fn serve_again(&mut self) {
+        self.replacement.is_fill = true;
     }
 
     pub fn flush(&mut self) {
@@ -180,15 +103,33 @@ impl TagStore {
         self.priorities.reset_persisting(tags);
     }
 
-    /// The set of the `index`-th of the lines that this cache serves.
+    /// Makes every dirty line clean, and shows `write_back` how it was.
+    pub fn clean_all(&mut self, mut write_back: impl FnMut(Entry)) {
+        for position in 0..self.used.len() * self.ways {
+            let start = self.starts[self.used[position / self.ways].index()] as usize - 1;
+            let mut way = self.way(start, position % self.ways);
+            if !way.entry().dirty().is_empty() {
+                write_back(way.entry());
+                way.clean();
+            }
+        }
+    }
+
+    /// The set of `line`, which is the `index`-th of the lines that this cache serves.
     #[inline]
-    pub fn set_of(&self, index: u64) -> Set {
-        Set(spread(index, self.sets).0)
+    pub fn set_of(&self, line: Line, index: u64) -> Set {
+        self.chosen_set(line, spread(index, self.sets).0)
+    }
+
+    /// The same for a cache that deals numbers to its sets in turn.
+    #[inline]
+    pub fn set_by_remainder(&self, line: Line, number: u64) -> Set {
+        self.chosen_set(line, self.sets.divide(number).1)
     }
 
     #[inline]
-    pub fn set_by_remainder(&self, line: Line) -> Set {
-        Set(self.sets.divide(line.0).1)
+    fn chosen_set(&self, line: Line, usual: u32) -> Set {
+        Set(self.replacement.set_of(line, usual as usize, self.sets.get() as usize) as u32)
     }
 
     /// Asks the host for what it takes to tell that a line is not in `set`.
@@ -229,35 +170,61 @@ impl TagStore {
     }
 
     /// Finds a line and counts that as a use.
-    #[inline]
-    pub fn look_up(&mut self, set: Set, line: Line) -> Option<Way<'_>> {
-        let (start, way) = self.position(set, line)?;
-        self.policy.touch(&mut self.words[start + self.ways..][..self.ways], way);
-        Some(self.way(start, way))
+    #[inline(always)]
+    fn touch(&mut self, set: Set, line: Line) -> Option<(usize, usize)> {
+        let position = self.position(set, line);
+        self.replacement.announce(line, set, self.sets.get() as usize, position.is_some());
+        let (start, way) = position?;
+        self.replacement.policy().touch(&mut self.words[start + self.ways..][..self.ways], way);
+        position
     }
 
-    /// Finds a line or makes room for it. Unless it was present, also gives what its way held before.
+    /// Finds a line for an access.
     #[inline]
-    pub fn allocate(&mut self, set: Set, line: Line) -> (Way<'_>, Option<Entry>) {
-        if let Some((start, way)) = self.position(set, line) {
-            self.policy.touch(&mut self.words[start + self.ways..][..self.ways], way);
-            return (self.way(start, way), None);
+    pub fn look_up(&mut self, set: Set, line: Line) -> Option<Way<'_>> {
+        self.touch(set, line).map(|(start, way)| self.way(start, way))
+    }
+
+    /// Finds a line for an access, or makes room for it unless the policy does not admit it.
+    #[inline]
+    pub fn allocate(&mut self, set: Set, line: Line) -> Option<Allocation<'_>> {
+        if let Some((start, way)) = self.touch(set, line) {
+            return Some(Allocation { way: self.way(start, way), was_present: true, evicted: Entry::default() });
         }
-        let taken = self.marks.taken(set.0 as usize);
-        if taken == 0 {
+        if self.starts[set.index()] == 0 {
             self.open(set);
         }
-        let start = self.starts[set.0 as usize] as usize - 1;
+        let (start, replacement) = (self.starts[set.index()] as usize - 1, &mut self.replacement);
         let (entries, ranks) = self.words[start..start + 2 * self.ways].split_at_mut(self.ways);
-        let way = match taken {
+        if replacement.listens && !replacement.policy().admits(ranks) {
+            return None;
+        }
+        let way = match self.marks.taken(set.index()) {
             empty if empty < self.ways => empty,
-            _ if self.priorities.in_use => self.priorities.evict(entries, ranks, &mut *self.policy),
-            _ => self.policy.victim(ranks),
+            _ if self.priorities.in_use => self.priorities.evict(entries, ranks, replacement),
+            _ => replacement.victim(ranks),
         };
-        self.policy.insert(ranks, way);
-        self.marks.put(set.0 as usize, way, line);
         let evicted = Entry(std::mem::replace(&mut entries[way], Entry::of(line).0));
-        (self.way(start, way), Some(evicted))
+        if replacement.listens && !evicted.is_empty() {
+            replacement.policy().evicted(evicted.line().address(), ranks[way]);
+        }
+        replacement.policy().insert(ranks, way);
+        self.marks.put(set.index(), way, line);
+        Some(Allocation { way: self.way(start, way), was_present: false, evicted })
+    }
+
+    /// The line that is to take a store of `bytes`, if the cache keeps it.
+    #[inline]
+    pub fn for_store(&mut self, set: Set, line: Line, bytes: Bytes, stores: Stores) -> Option<Allocation<'_>> {
+        if stores == Stores::Allocate {
+            return self.allocate(set, line);
+        }
+        let mut way = self.look_up(set, line)?;
+        if stores == Stores::Evict {
+            way.invalidate(bytes.sectors());
+            return None;
+        }
+        Some(Allocation { way, was_present: true, evicted: Entry::default() })
     }
 
     /// Gives an empty set its words.
@@ -275,17 +242,26 @@ impl TagStore {
 }
 
 #[cfg(test)]
+impl TagStore {
+    /// A single set with a built-in policy.
+    pub fn example(ways: u32, policy: &str) -> Self {
+        let policies = crate::gpu::Parameters::h100(&[("l1.replacement", policy)]).policies();
+        Self::new(ways.into(), ways, policies.make(&policies.l1, 0))
+    }
+}
+
+#[cfg(test)]
 mod tests {
     use super::*;
-    use crate::policy;
+    use crate::base::Sectors;
 
     /// The line that is evicted from a set of two ways, after lines 1 and 2 came and line 1 was used again.
     fn victim(policy: &str) -> Option<Line> {
-        let mut tags = TagStore::new(2, 2, policy::REPLACEMENT.maker(policy)());
+        let mut tags = TagStore::example(2, policy);
         for line in [1, 2, 1] {
             tags.allocate(Set(0), Line(line));
         }
-        tags.allocate(Set(0), Line(3)).1.map(Entry::line)
+        tags.allocate(Set(0), Line(3)).map(|allocation| allocation.evicted.line())
     }
 
     #[test]
@@ -295,8 +271,8 @@ mod tests {
 
     #[test]
     fn a_sector_becomes_valid_once_all_its_bytes_are_written() {
-        let mut tags = TagStore::new(2, 2, policy::REPLACEMENT.maker("lru")());
-        let mut way = tags.allocate(Set(0), Line(1)).0;
+        let mut tags = TagStore::example(2, "lru");
+        let mut way = tags.allocate(Set(0), Line(1)).unwrap().way;
         way.write(Bytes([0x0000_ffff, 0, 0, 0]));
         assert_eq!(way.entry().valid(), Sectors::NONE);
         way.write(Bytes([0xffff_0000, 0, 0, 0]));

@@ -48,8 +48,9 @@ impl Transfer {
     }
 
     /// Where it reads and writes device memory, from `offset` on.
-    fn sides(&self, offset: u64) -> Vec<(u64, Touch)> {
-        let side = |address: u64, write| (address.wrapping_add(offset), Touch::Copy { write });
+    fn sides(&self, offset: u64, is_cached: bool) -> Vec<(u64, Touch)> {
+        let touch = |write| if is_cached { Touch::Copy { write } } else { Touch::Uncached { write } };
+        let side = |address: u64, write| (address.wrapping_add(offset), touch(write));
         match self.kind {
             TransferKind::HostToDevice | TransferKind::Memset => vec![side(self.destination, true)],
             TransferKind::DeviceToHost => vec![side(self.source, false)],
@@ -95,13 +96,14 @@ struct Moving {
     since: Elapsed,
     /// The bytes that L2 has seen.
     passed: u64,
+    is_cached: bool,
 }
 
 impl Moving {
     fn new((command, transfer): (CommandId, Transfer), start: Elapsed, gpu: &Parameters) -> Self {
         let fixed_ns = gpu.copy.overhead_ns + transfer.direction().map_or(0.0, |_| gpu.host.link_latency_ns);
         let (bytes_per_cycle, since) = (transfer.bytes_per_cycle(gpu), start.after(gpu.cycles(fixed_ns)));
-        Self { command, transfer, start, bytes_per_cycle, moved: 0, since, passed: 0 }
+        Self { command, transfer, start, bytes_per_cycle, moved: 0, since, passed: 0, is_cached: gpu.l2.keeps_copies }
     }
 
     fn end(&self) -> Elapsed {
@@ -117,7 +119,7 @@ impl Moving {
     fn pass(&mut self, bytes: u64, contend: bool, memory: &mut MemorySystem) {
         let bytes = if bytes == self.transfer.bytes { bytes } else { bytes - bytes % LINE_BYTES };
         if bytes > self.passed {
-            memory.pass(&self.transfer.sides(self.passed), bytes - self.passed, contend);
+            memory.pass(&self.transfer.sides(self.passed, self.is_cached), bytes - self.passed, contend);
             self.passed = bytes;
         }
     }

@@ -28,7 +28,7 @@ impl Chip<'_> {
                 }
                 Task::Event(event) => {
                     let cycles = self.copy_engines.elapsed_cycles(at);
-                    self.observer.event(event, cycles as f64 / (self.options.gpu.0.sm.clock_mhz * 1e6));
+                    self.observer.event(event, cycles as f64 / (self.options.gpu.parameters.sm.clock_mhz * 1e6));
                 }
                 Task::Skipped(_) if self.options.cold => {}
                 Task::Skipped(touched) => memory.warm(&touched),
@@ -53,7 +53,7 @@ impl Chip<'_> {
             }
         }
         self.launches.add(command, &root, descendants);
-        let kernel = self.start(root, at, self.options.gpu.0.launch.overhead_cycles)?;
+        let kernel = self.start(root, at, self.options.gpu.parameters.launch.overhead_cycles)?;
         self.loaded[kernel].primary_end.take_if(|_| self.streams.awaits_primary(command));
         self.host_launches.push(HostLaunch { command, kernel, held: Vec::new() });
         Ok(())

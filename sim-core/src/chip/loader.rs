@@ -26,6 +26,11 @@ pub(super) struct Loader {
     decoded_instructions: usize,
 }
 
+/// The number of the function whose code starts at `place`.
+pub(super) fn function_at(place: Line) -> u32 {
+    ((place.0 - Line::CODE.0) / LINES_PER_FUNCTION) as u32
+}
+
 impl Loader {
     /// The decoded code and its first line.
     pub fn load(&mut self, code: &Arc<Code>, gpu: &Parameters, control_bits: bool) -> (Arc<Program>, Line) {

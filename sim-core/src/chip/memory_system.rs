@@ -9,6 +9,8 @@ use crate::memory::{AddressMap, HostLink, Output, Regions, Stripe, Ticket, Touch
 
 /// So many times the size of L2 leave nothing in it of what came before them, apart from persisting lines.
 const FILLS_TO_FORGET: u64 = 2;
+/// A copy that leaves nothing in L2 pushes nothing out either, so far more of it is searched for stale lines.
+const FILLS_OF_UNCACHED: u64 = 256;
 /// The ranges of skipped launches may repeat each other, so more of them is looked at.
 const FILLS_OF_SKIPPED: u64 = 8;
 /// A stripe takes this many lines of a transfer in one go, during which its tags stay in the host's caches.
@@ -32,12 +34,12 @@ pub(super) struct MemorySystem {
 }
 
 impl MemorySystem {
-    pub fn new(options: &Options) -> Self {
-        let gpu = &options.gpu.0;
-        let (map, l2_bytes) = (AddressMap::new(gpu), u64::from(gpu.l2.size_kib) * 1024);
+    pub fn new(options: &Options, map: &AddressMap) -> Self {
+        let gpu = &options.gpu.parameters;
+        let l2_bytes = u64::from(gpu.l2.size_kib) * 1024;
         let mut memory = Self {
-            map,
-            stripes: Group::new((0..map.stripes()).map(|id| Stripe::new(id, gpu, &options.policies)).collect()),
+            map: map.clone(),
+            stripes: Group::new((0..map.stripes()).map(|id| Stripe::new(id, gpu, map, &options.policies)).collect()),
             regions: Regions::default(),
             link: HostLink::new(gpu, map.stripes()),
             now: Cycle(0),
@@ -81,7 +83,9 @@ impl MemorySystem {
     /// Takes `bytes` from each of the addresses in `sides` through L2, side by side. If they `contend`, they also queue
     /// in DRAM.
     pub fn pass(&mut self, sides: &[(u64, Touch)], bytes: u64, contend: bool) {
-        let kept = if contend { bytes } else { bytes.min(FILLS_TO_FORGET * self.l2_bytes / sides.len() as u64) };
+        let fills =
+            if matches!(sides, [(_, Touch::Uncached { .. }), ..]) { FILLS_OF_UNCACHED } else { FILLS_TO_FORGET };
+        let kept = if contend { bytes } else { bytes.min(fills * self.l2_bytes / sides.len() as u64) };
         let at = contend.then_some(self.now);
         for offset in (0..kept + LINE_BYTES).step_by(LINE_BYTES as usize) {
             for &(address, touch) in sides {

@@ -35,6 +35,7 @@ use self::windows::Hardware;
 use crate::Error;
 use crate::base::{BySlot, Cycle, KernelSlot, LINE_BYTES, Line};
 use crate::gpu::{Gpu, occupancy};
+use crate::memory::AddressMap;
 use crate::policy::Policies;
 use crate::program::Loaded;
 use crate::results::{Caveat, Counter, End, KernelResult, Observer, Outcome, Progress};
@@ -54,6 +55,8 @@ pub(crate) struct Options {
     pub control_bits: bool,
     pub record_blocks: bool,
     pub max_cycles: Option<u64>,
+    pub max_started_blocks: u64,
+    pub max_ended_blocks: u64,
 }
 
 struct Chip<'a> {
@@ -72,6 +75,8 @@ struct Chip<'a> {
     active: Vec<KernelSlot>,
     host_launches: Vec<HostLaunch>,
     started: u64,
+    /// How many more blocks may start.
+    blocks_allowed: u64,
     /// When the latest kernel, copy or memset ended.
     last_end: Cycle,
     finished_warp_instructions: u64,
@@ -85,35 +90,40 @@ pub(crate) fn run<'a>(
     commands: Commands<'a>,
     observer: &'a mut dyn Observer,
 ) -> Result<Outcome, Error> {
+    let (map, dispatcher) = (AddressMap::new(&options.gpu.parameters, &options.policies), Dispatcher::new(options));
+    let hardware = Hardware::new(options, &map, dispatcher.wants_stalls())?;
+    options.policies.ledger.check()?;
     let mut chip = Chip {
         options,
         observer,
         streams: Streams::new(commands, options.cold || options.one_at_a_time),
-        copy_engines: CopyEngines::new(&options.gpu.0, !options.cold),
+        copy_engines: CopyEngines::new(&options.gpu.parameters, !options.cold),
         launches: LaunchTree::default(),
         loader: Loader::default(),
-        dispatcher: Dispatcher::new(&options.gpu.0, options.record_blocks),
-        hardware: Hardware::new(options)?,
+        dispatcher,
+        hardware,
         waits: Waits::default(),
         loaded: BySlot::default(),
         running: BySlot::default(),
         active: Vec::new(),
         host_launches: Vec::new(),
         started: 0,
+        blocks_allowed: options.max_started_blocks,
         last_end: Cycle(0),
         finished_warp_instructions: 0,
         warned: BTreeSet::new(),
         warned_of_skipped: false,
     };
-    let (end, at) = chip.run()?;
+    let (end, at) = chip.run(&map)?;
+    options.policies.ledger.check()?;
     chip.abandon(at);
     let elapsed_cycles = chip.copy_engines.elapsed_cycles(at);
     Ok(Outcome { end, cycles: at.0, elapsed_cycles, max_total_param_size: chip.launches.peak_parameter_bytes })
 }
 
 impl Chip<'_> {
-    fn run(&mut self) -> Result<(End, Cycle), Error> {
-        let gpu = &self.options.gpu.0;
+    fn run(&mut self, map: &AddressMap) -> Result<(End, Cycle), Error> {
+        let gpu = &self.options.gpu.parameters;
         let limit = self.options.max_cycles.map_or(Cycle::LAST, Cycle).min(Cycle::LAST);
         let (mut now, mut unreported, mut events) = (Cycle(0), 0, Vec::new());
         self.start_tasks()?;
@@ -126,6 +136,10 @@ impl Chip<'_> {
             }
             if self.streams.is_idle() {
                 return Ok((End::Finished, self.last_end));
+            } else if self.blocks_allowed == 0 && self.active.is_empty() {
+                return Ok((End::BlockLimit, self.last_end));
+            } else if self.dispatcher.ended_blocks >= self.options.max_ended_blocks {
+                return Ok((End::BlockLimit, now.max(self.last_end)));
             } else if self.is_interrupted(now, &mut unreported) {
                 return Ok((End::Interrupted, now.max(self.last_end)));
             }
@@ -139,7 +153,7 @@ impl Chip<'_> {
             }
             let has_clusters = self.active.iter().any(|&slot| self.loaded[slot].kernel.launch.blocks_per_cluster() > 1);
             now = (start + self.hardware.window_cycles(has_clusters)).min(limit);
-            let world = World { gpu, map: self.hardware.map, kernels: &self.loaded, cold: self.options.cold };
+            let world = World { gpu, map, kernels: &self.loaded, cold: self.options.cold };
             unreported += self.hardware.run(start, now, &world) + 10;
             if !self.copy_engines.is_idle()
                 && self.active.iter().any(|&slot| self.hardware.all_answered(slot).is_none())
@@ -148,11 +162,8 @@ impl Chip<'_> {
             }
             self.hardware.take_events(&mut events);
             events.drain(..).try_for_each(|(at, sm, event)| self.handle(event, at, sm))?;
-            let kernels = (&self.loaded, &mut self.running);
-            self.dispatcher.run(now, kernels, |sm, at, block| {
-                self.hardware.memory.warm(self.loaded[block.kernel].kernel.blocks.skipped_before(block.number));
-                self.hardware.send_block(sm, at, block);
-            });
+            self.dispatcher.run(now, (&self.loaded, &mut self.running), &mut self.hardware);
+            self.options.policies.ledger.check()?;
             self.start_dependents()?;
             for &slot in &self.active {
                 if self.running[slot].sample_is_due(now) {
@@ -183,7 +194,7 @@ impl Chip<'_> {
             }
             Event::Visit(kernel, visit) => self.waits.visit(kernel, visit, at, &mut self.hardware),
             Event::DriverCall(waiter, threads) => {
-                self.waits.call_driver(waiter, threads, at, &self.options.gpu.0, &mut self.hardware);
+                self.waits.call_driver(waiter, threads, at, &self.options.gpu.parameters, &mut self.hardware);
             }
             Event::Packet(to, packet) => self.hardware.with_sm(to.into(), |sm| sm.deliver(at, packet)),
             Event::LaunchDependents { slot } => self.dispatcher.block_triggered(at, sm, slot, &mut self.running),
@@ -201,14 +212,15 @@ impl Chip<'_> {
     }
 
     fn has_room(&self) -> bool {
-        self.active.len() < self.options.gpu.0.launch.max_concurrent_kernels as usize
+        self.blocks_allowed > 0
+            && self.active.len() < self.options.gpu.parameters.launch.max_concurrent_kernels as usize
     }
 
     fn start_children(&mut self, at: Cycle) -> Result<(), Error> {
         while self.has_room()
             && let Some((child, from)) = self.launches.next_child()
         {
-            self.start(child, from.max(at), self.options.gpu.0.launch.child_overhead_cycles)?;
+            self.start(child, from.max(at), self.options.gpu.parameters.launch.child_overhead_cycles)?;
         }
         Ok(())
     }
@@ -219,11 +231,15 @@ impl Chip<'_> {
         at: Cycle,
         overhead_cycles: u32,
     ) -> Result<KernelSlot, Error> {
-        let gpu = &self.options.gpu.0;
+        let gpu = &self.options.gpu.parameters;
         let occupancy = occupancy::of((&kernel.launch).into(), gpu).map_err(|cause| describe(&kernel, &cause))?;
         let (program, code) = self.loader.load(&kernel.code, gpu, self.options.control_bits);
         let slot = (0..).map(KernelSlot).find(|slot| !self.active.contains(slot)).unwrap_or_default();
         self.waits.start_kernel(slot);
+        if self.active.is_empty() {
+            // What mechanisms have counted since the last kernel belongs to none.
+            self.options.policies.ledger.take_counts();
+        }
         self.hardware.open_tallies(slot, program.ops.len());
         self.hardware.memory.regions.set_window(slot, kernel.launch.access_window);
         let lines = |bytes: u32| u64::from(bytes).div_ceil(LINE_BYTES);
@@ -235,10 +251,15 @@ impl Chip<'_> {
         let children = self.launches.launch_points(sequence);
         let (cluster_blocks, primary_end) =
             (self.dispatcher.cluster_blocks(&kernel, occupancy.1.blocks), Some(Cycle(0)));
-        let loaded =
-            Loaded { kernel, program, slot, serial: self.started, code, children, cluster_blocks, primary_end };
+        let blocks = kernel
+            .blocks
+            .count()
+            .min(self.blocks_allowed.div_ceil(cluster_blocks.into()).saturating_mul(cluster_blocks.into()));
+        self.blocks_allowed = self.blocks_allowed.saturating_sub(blocks);
+        let (serial, function) = (self.started, loader::function_at(code));
+        let loaded = Loaded { kernel, program, slot, serial, code, function, children, cluster_blocks, primary_end };
         let launched = at + overhead_cycles;
-        let running = Running::new(sequence, &loaded, occupancy, gpu.sm.count as usize, (at, launched));
+        let running = Running::new(sequence, &loaded, occupancy, (gpu.sm.count as usize, blocks), (at, launched));
         if !running.all_placed() {
             self.dispatcher.add_kernel(slot, loaded.kernel.launch.priority, launched);
         }
@@ -254,6 +275,7 @@ impl Chip<'_> {
         let caveats = loaded.caveats(&tally, &self.options.gpu);
         let mut result = self.running[slot].result(loaded, tally, end, complete);
         result.elapsed_start_cycle = self.copy_engines.elapsed_cycles(Cycle(result.start_cycle));
+        result.mechanism_counts = self.options.policies.ledger.take_counts();
         for (caveat, sentence) in caveats {
             if self.warned.insert(caveat) {
                 self.observer.warning(&format!("kernel {}: {sentence}", result.launch.id));
@@ -267,7 +289,7 @@ impl Chip<'_> {
     fn next_kernel_end(&self) -> Option<(Cycle, KernelSlot)> {
         let ended = self.active.iter().filter(|&&slot| self.running[slot].all_ended());
         // On the card a kernel outlasts its busiest SM by the same time whether or not it ends with stores.
-        let finished = |slot| self.running[slot].last_end + self.options.gpu.0.launch.finish_cycles;
+        let finished = |slot| self.running[slot].last_end + self.options.gpu.parameters.launch.finish_cycles;
         let end =
             |slot| Some(self.hardware.all_answered(slot)?.max(finished(slot)).max(self.loaded[slot].primary_end?));
         ended.filter_map(|&slot| Some((end(slot)?, slot))).min()

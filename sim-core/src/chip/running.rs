@@ -3,6 +3,7 @@
 use crate::base::Cycle;
 use crate::gpu::Occupancy;
 use crate::gpu::occupancy::Footprint;
+use crate::policy::Unplaced;
 use crate::program::Loaded;
 use crate::results::{BlockSpan, Counter, Counters, InstructionResult, Interval, KernelResult, Stall, Stalls, Tally};
 
@@ -27,6 +28,7 @@ pub(super) struct Running {
     first_block: Option<Cycle>,
     /// When its last block so far ended; at first, when its launch is through.
     pub last_end: Cycle,
+    pub unplaced: Unplaced,
     blocks: u64,
     placed: u64,
     ended: u64,
@@ -42,7 +44,7 @@ impl Running {
         sequence: u64,
         loaded: &Loaded,
         (footprint, occupancy): (Footprint, Occupancy),
-        sms: usize,
+        (sms, blocks): (usize, u64),
         (start, launched): (Cycle, Cycle),
     ) -> Self {
         Self {
@@ -54,7 +56,8 @@ impl Running {
             start,
             first_block: None,
             last_end: launched,
-            blocks: loaded.kernel.blocks.count(),
+            unplaced: Unplaced::new(blocks / u64::from(loaded.cluster_blocks)),
+            blocks,
             placed: 0,
             ended: 0,
             triggered: 0,
@@ -62,11 +65,6 @@ impl Running {
             samples: Vec::new(),
             sample_cycles: 128,
         }
-    }
-
-    /// How many blocks have been given a place.
-    pub fn placed(&self) -> u64 {
-        self.placed
     }
 
     /// Takes note of a block that has a place on `sm`.
@@ -107,6 +105,11 @@ impl Running {
             self.triggered += 1;
             self.last_trigger
         })
+    }
+
+    /// Whether a limit keeps some of its blocks from ever starting.
+    pub fn is_cut_short(&self, loaded: &Loaded) -> bool {
+        self.blocks < loaded.kernel.blocks.count()
     }
 
     pub fn all_placed(&self) -> bool {
@@ -187,7 +190,7 @@ impl Running {
             launch: loaded.kernel.launch.clone(),
             code: code.clone(),
             complete,
-            partial: !complete || loaded.kernel.is_partial(),
+            partial: !complete || loaded.kernel.is_partial() || self.is_cut_short(loaded),
             caveats: loaded.kernel.launch.caveats().map(String::from).collect(),
             start_cycle: self.start.0,
             elapsed_start_cycle: self.start.0,
@@ -197,6 +200,7 @@ impl Running {
             occupancy: self.occupancy,
             counters,
             stalls,
+            mechanism_counts: Vec::new(),
             instructions,
             memory,
             activity: activity.collect(),

@@ -64,9 +64,13 @@ impl Chip<'_> {
     /// Nothing more can happen. Warps that wait for blocks which will not come go on, and any others are in a deadlock.
     #[cold]
     pub(super) fn end_hopeless_waits(&mut self, now: Cycle) -> Result<(), Error> {
+        self.dispatcher.check_starvation(&self.loaded);
+        self.options.policies.ledger.check()?;
         for &slot in &self.active {
             let (loaded, hardware) = (&self.loaded[slot], &mut self.hardware);
-            let lacks_blocks = !self.running[slot].all_placed() || loaded.kernel.is_partial();
+            let lacks_blocks = !self.running[slot].all_placed()
+                || loaded.kernel.is_partial()
+                || self.running[slot].is_cut_short(loaded);
             // The kernel has a caveat already if the trace lacks copies, or its clusters were taken apart.
             let lacks_arrivals = hardware.has_caveat(slot, Caveat::HopperUnit)
                 || loaded.kernel.launch.blocks_per_cluster() > loaded.cluster_blocks.into();

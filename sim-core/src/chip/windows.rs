@@ -4,6 +4,8 @@
 //! [`response_cycles`]. So L2 can run that far ahead of the SMs, and then each SM can run a whole round trip ahead,
 //! without any of them missing a message. Within a window the units are independent and may run on any thread.
 
+use std::cmp::Reverse;
+
 use super::Options;
 use super::group::Group;
 use super::memory_system::MemorySystem;
@@ -14,6 +16,9 @@ use crate::gpu::Parameters;
 use crate::memory::{self, AddressMap, Request, Response, response_cycles};
 use crate::results::{Caveat, Counter, Counters, Tallies, Tally};
 use crate::sm::{self, Event, Outcome, Placement, SharedBanks, Sm, Visit, Waiter, World};
+
+/// How many of the lines that atomics keep busiest a result lists.
+const HOT_LINES: usize = 8;
 
 /// What belongs to one host thread, apart from its mail. Aligned so that threads share no line of the host's cache.
 #[repr(align(128))]
@@ -29,7 +34,9 @@ pub(super) struct Hardware<'a> {
     gpu: &'a Parameters,
     /// Worked out once, since every window needs it.
     response_cycles: u32,
-    pub map: AddressMap,
+    map: AddressMap,
+    /// Whether each SM keeps the sum of its stalls.
+    counts_stalls: bool,
     sms: Group<Sm>,
     pub memory: MemorySystem,
     workers: Workers,
@@ -39,17 +46,18 @@ pub(super) struct Hardware<'a> {
 }
 
 impl<'a> Hardware<'a> {
-    pub fn new(options: &'a Options) -> Result<Self, Error> {
-        let (gpu, policies) = (&options.gpu.0, &options.policies);
-        let (map, sms) = (AddressMap::new(gpu), gpu.sm.count as usize);
+    pub fn new(options: &'a Options, map: &AddressMap, counts_stalls: bool) -> Result<Self, Error> {
+        let (gpu, policies) = (&options.gpu.parameters, &options.policies);
+        let sms = gpu.sm.count as usize;
         let threads = options.threads.min(sms);
         let gpcs = gpu.sm.gpc_of_each().into_iter().enumerate();
         Ok(Self {
             gpu,
             response_cycles: response_cycles(gpu),
-            map,
-            sms: Group::new(gpcs.map(|(id, gpc)| Sm::new(id, gpc, gpu, policies)).collect()),
-            memory: MemorySystem::new(options),
+            map: map.clone(),
+            counts_stalls,
+            sms: Group::new(gpcs.map(|(id, gpc)| Sm::new(id, gpc, gpu, map, policies)).collect()),
+            memory: MemorySystem::new(options, map),
             workers: Workers::new(threads)?,
             threads: (0..threads)
                 .map(|_| ThreadState {
@@ -99,12 +107,16 @@ impl<'a> Hardware<'a> {
         self.memory.serve_host_requests(&mut memory::Output { responses, tallies });
 
         let (expected, mail) = (self.sms.events.max(self.responses.iter().map(Mail::len).sum()), &self.responses);
-        let outputs = self.threads.iter_mut().zip(&mut self.requests);
+        let (outputs, counts_stalls) = (self.threads.iter_mut().zip(&mut self.requests), self.counts_stalls);
         let outputs = outputs.map(|(ThreadState { tallies, shared_banks, response_sorter, events, .. }, requests)| {
             (response_sorter, sm::Output { requests, tallies, shared_banks, events })
         });
         self.sms.events = self.workers.run(self.sms.due(end, mail), outputs, expected, |(sm, wake), (sorter, out)| {
+            let before = counts_stalls.then(|| out.tallies.stalls());
             let events = sm.run(end, (mail, sorter), world, out);
+            if let Some(before) = before {
+                out.tallies.stalls().iter().for_each(|(reason, cycles)| sm.stalls[reason] += cycles - before[reason]);
+            }
             *wake = sm.next_event();
             events
         });
@@ -132,7 +144,7 @@ impl<'a> Hardware<'a> {
             let place = self.map.place(line);
             let sectors = u64::from(self.memory.stripes.units[place.stripe].install(line).count());
             tally.counters[Counter::DramReadSectors] += sectors;
-            tally.memory.channel_sectors[self.map.channel_of(place)] += sectors;
+            tally.memory.channel_sectors[self.map.channel_of(line)] += sectors;
         }
     }
 
@@ -195,6 +207,13 @@ impl<'a> Hardware<'a> {
         // Write-backs that the kernel caused can still be counted after it, into a tally that nobody reads.
         let mut sum = std::mem::replace(&mut self.threads[0].tallies[kernel], Tally::new(self.gpu, 0));
         self.tallies(kernel).skip(1).for_each(|tally| sum.merge(tally));
+        if sum.memory.slice_atomic_cycles.iter().any(|&cycles| cycles > 0) {
+            let hot = &mut sum.memory.hot_atomics;
+            self.memory.stripes.units.iter_mut().for_each(|stripe| stripe.take_hot_lines(kernel, hot));
+            hot.sort_unstable_by_key(|hot| (Reverse(hot.cycles), hot.address));
+            hot.truncate(HOT_LINES);
+            hot.shrink_to_fit();
+        }
         sum
     }
 }

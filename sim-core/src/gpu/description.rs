@@ -7,7 +7,7 @@ use toml::{Table, Value};
 
 use super::keys::{Field, Key, Kind};
 use super::parameters::{self, Parameters};
-use super::{presets, relations};
+use super::{Gpu, Mechanisms, presets, relations};
 use crate::base::unknown;
 
 /// Why a description was refused.
@@ -58,20 +58,21 @@ impl From<Fault> for GpuError {
     }
 }
 
-pub(super) fn read(text: &str) -> Result<Parameters, GpuError> {
+pub(super) fn read(text: &str, mechanisms: &Mechanisms) -> Result<Gpu, GpuError> {
     let line_at = |offset: usize| text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
     let table = text.parse::<Table>().map_err(|error| GpuError {
         line: error.span().map(|span| line_at(span.start)),
         message: error.message().to_owned(),
     })?;
-    from_table(table)
+    from_table(table, mechanisms)
         .map_err(|fault| GpuError { line: offset_of(text, &fault.key).map(line_at), message: fault.message })
 }
 
-fn from_table(mut table: Table) -> Result<Parameters, Fault> {
+fn from_table(mut table: Table, mechanisms: &Mechanisms) -> Result<Gpu, Fault> {
     let base = table.remove("base").map(|name| from_base(name.as_str().unwrap_or_default())).transpose()?;
-    let (has_base, mut gpu) = (base.is_some(), base.unwrap_or_default());
-    let (given, before) = (flatten(table), gpu.sm.clone());
+    let (has_base, parameters) = (base.is_some(), base.unwrap_or_default());
+    let (given, before) = (flatten(table), parameters.sm.clone());
+    let mut gpu = Gpu { parameters, mechanisms: mechanisms.clone(), mechanism_parameters: mechanisms.defaults() };
     given.iter().try_for_each(|(path, value)| assign(&mut gpu, path, value))?;
     if !has_base {
         let absent = Key::all(Parameters::KEYS).into_iter().filter(|(path, _)| given.iter().all(|(at, _)| at != path));
@@ -85,42 +86,50 @@ fn from_table(mut table: Table) -> Result<Parameters, Fault> {
 }
 
 /// Checks a description whose SMs were as in `before` until its keys were given.
-fn finish(mut gpu: Parameters, before: &parameters::Sm) -> Result<Parameters, Fault> {
-    if gpu.sm.gpcs != before.gpcs && gpu.sm.gpc_sizes == before.gpc_sizes {
-        gpu.sm.gpc_sizes.clear();
+fn finish(mut gpu: Gpu, before: &parameters::Sm) -> Result<Gpu, Fault> {
+    let parameters = &mut gpu.parameters;
+    if parameters.sm.gpcs != before.gpcs && parameters.sm.gpc_sizes == before.gpc_sizes {
+        parameters.sm.gpc_sizes.clear();
     }
-    gpu.anchor_latencies();
-    relations::check(&gpu)?;
+    parameters.anchor_latencies();
+    relations::check(parameters)?;
+    // A mistyped policy is refused here, where its line is known and before a sweep has started.
+    gpu.find_policies()?;
     Ok(gpu)
 }
 
 /// A preset, as the start of a description that nobody has checked against hardware.
 fn from_base(name: &str) -> Result<Parameters, Fault> {
-    let gpu = read(presets::text(name)?).expect("the presets are valid");
+    let gpu = read(presets::text(name)?, &Mechanisms::default()).expect("the presets are valid").parameters;
     Ok(Parameters { name: format!("modified {}", gpu.name), checked_against: String::new(), ..gpu })
 }
 
 /// Changes some keys, each to a value that is written as on a command line, where text needs no quotes.
 pub(super) fn change(
-    mut gpu: Parameters,
+    mut gpu: Gpu,
     changes: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
-) -> Result<Parameters, Fault> {
-    let before = gpu.sm.clone();
+) -> Result<Gpu, Fault> {
+    let before = gpu.parameters.sm.clone();
     for (path, text) in changes {
         let (path, text) = (path.as_ref().trim(), text.as_ref().trim());
-        let is_text = Key::find(Parameters::KEYS, path).is_some_and(|key| matches!(key.kind, Kind::Text));
+        let is_text = matches!(find(&gpu.mechanisms, path)?.kind, Kind::Text | Kind::Choice(_));
         let value = text.parse::<Value>().ok().filter(|value| !is_text || value.is_str());
         assign(&mut gpu, path, &value.unwrap_or_else(|| text.into()))?;
     }
     finish(gpu, &before)
 }
 
-fn assign(gpu: &mut Parameters, path: &str, value: &Value) -> Result<(), Fault> {
-    let Some(key) = Key::find(Parameters::KEYS, path) else {
-        let keys = Key::all(Parameters::KEYS);
-        return Err(Fault::new(path, unknown("key", path, keys.iter().map(|(path, _)| path.as_str()))));
-    };
-    key.check(value).map_err(|remedy| {
+/// The parameter of the model or of a mechanism that has the dotted name `path`.
+fn find<'a>(mechanisms: &'a Mechanisms, path: &str) -> Result<&'a Key, Fault> {
+    let of_mechanism = || mechanisms.keys().find(|(known, _)| known == path).map(|(_, key)| key);
+    Key::find(Parameters::KEYS, path).or_else(of_mechanism).ok_or_else(|| {
+        let keys: Vec<_> = Key::all(Parameters::KEYS).into_iter().chain(mechanisms.keys()).collect();
+        Fault::new(path, unknown("key", path, keys.iter().map(|(path, _)| path.as_str())))
+    })
+}
+
+fn assign(gpu: &mut Gpu, path: &str, value: &Value) -> Result<(), Fault> {
+    find(&gpu.mechanisms, path)?.check(value).map_err(|remedy| {
         let message = if path == "format_version" && value.is_integer() {
             format!("format version {value} is unknown to this release, which reads version 1; upgrade Warpline")
         } else {
@@ -128,7 +137,11 @@ fn assign(gpu: &mut Parameters, path: &str, value: &Value) -> Result<(), Fault> 
         };
         Fault::new(path, message)
     })?;
-    gpu.set(path, value);
+    let (section, name) = path.split_once('.').unwrap_or_default();
+    match gpu.mechanism_parameters.get_mut(section).and_then(|table| table.get_mut(name)) {
+        Some(of_mechanism) => *of_mechanism = value.clone(),
+        None => gpu.parameters.set(path, value),
+    }
     Ok(())
 }
 

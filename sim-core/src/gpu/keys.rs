@@ -4,12 +4,11 @@
 use toml::Value;
 
 /// What is declared about one parameter, or about a section of them.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Key {
     /// The last part of its dotted name.
     pub name: &'static str,
     pub kind: Kind,
-    #[cfg_attr(not(test), expect(dead_code, reason = "only the manual shows it"))]
     pub meaning: &'static str,
     pub unit: &'static str,
     /// The least and the greatest value of a number, or of each number in a list.
@@ -23,6 +22,9 @@ pub(super) enum Kind {
     Whole,
     Number,
     Text,
+    Flag,
+    /// One of these words.
+    Choice(&'static [&'static str]),
     List,
     Section(&'static [Key]),
 }
@@ -53,12 +55,16 @@ impl Key {
     /// Checks the type and the range of `value`, and says what would do instead.
     pub fn check(&self, value: &Value) -> Result<(), String> {
         let (fits, wanted) = match self.kind {
+            Kind::Choice(words) if !value.as_str().is_some_and(|word| words.contains(&word)) => {
+                return Err(format!("give one of: {}", words.join(", ")));
+            }
+            Kind::Flag => (value.is_bool(), "true or false"),
             Kind::Whole => (value.is_integer(), "a whole number"),
             Kind::Number => (value.is_float() || value.is_integer(), "a number"),
             Kind::List => {
                 (value.as_array().is_some_and(|list| list.iter().all(Value::is_integer)), "a list of whole numbers")
             }
-            Kind::Text | Kind::Section(_) => (value.is_str(), "text"),
+            Kind::Text | Kind::Choice(_) | Kind::Section(_) => (value.is_str(), "text"),
         };
         let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
         match self.range {
@@ -104,12 +110,34 @@ macro_rules! fields {
 fields! {
     u32: Whole, whole;
     f64: Number, number;
+    bool: Flag, Value::as_bool;
     String: Text, |value: &Value| value.as_str().map(str::to_owned);
     Vec<u32>: List, |value: &Value| value.as_array()?.iter().map(whole).collect::<Option<_>>();
 }
 
 fn whole(value: &Value) -> Option<u32> {
     value.as_integer()?.try_into().ok()
+}
+
+/// Declares a type whose values a description gives as words. The first is its default.
+macro_rules! choice {
+    ($(#[$doc:meta])* $type:ident { $first:ident = $first_word:literal, $($variant:ident = $word:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        pub(crate) enum $type { #[default] $first, $($variant,)* }
+
+        impl Field for $type {
+            const KIND: Kind = Kind::Choice(&[$first_word, $($word),*]);
+
+            fn get(&self, path: &str) -> Option<Value> {
+                path.is_empty().then(|| [$first_word, $($word),*][*self as usize].into())
+            }
+
+            fn set(&mut self, _: &str, value: &Value) {
+                *self = match value.as_str() { $(Some($word) => Self::$variant,)* _ => Self::$first };
+            }
+        }
+    };
 }
 
 /// Declares sections of parameters. Each parameter is written as
@@ -119,7 +147,7 @@ fn whole(value: &Value) -> Option<u32> {
 /// name: type [least, greatest, "unit"] = default,
 /// ```
 ///
-/// Text has no range, and a key that descriptions have had from the start has no default.
+/// Only numbers have a range, and a key that descriptions have had from the start has no default.
 macro_rules! sections {
     ($($(#[$doc:meta])* $section:ident {$(
         $(#[doc = $meaning:literal])+
@@ -166,7 +194,7 @@ macro_rules! sections {
     (@optional $value:expr) => { Some($value) };
 }
 
-pub(super) use sections;
+pub(super) use {choice, sections};
 
 #[cfg(test)]
 mod tests {
@@ -220,7 +248,7 @@ mod tests {
     #[test]
     fn every_number_has_a_range_that_holds_its_default() {
         for (path, key) in Key::all(Parameters::KEYS) {
-            assert_eq!(key.range.is_none(), matches!(key.kind, Kind::Text), "{path}");
+            assert_eq!(key.range.is_none(), matches!(key.kind, Kind::Text | Kind::Flag | Kind::Choice(_)), "{path}");
             assert_eq!(key.default.map_or(Ok(()), |default| key.check(&default.parse().unwrap())), Ok(()), "{path}");
         }
     }

@@ -5,6 +5,8 @@ mod description;
 mod device;
 mod keys;
 pub(crate) mod limits;
+mod mechanism;
+mod mechanisms;
 pub(crate) mod occupancy;
 pub(crate) mod parameters;
 mod peaks;
@@ -14,6 +16,8 @@ mod relations;
 pub use self::description::GpuError;
 pub use self::device::DeviceProperties;
 use self::keys::Field;
+pub use self::mechanism::Mechanism;
+pub use self::mechanisms::Mechanisms;
 use self::occupancy::BlockNeeds;
 pub use self::occupancy::{Occupancy, Resource};
 pub(crate) use self::parameters::Parameters;
@@ -21,7 +25,12 @@ pub use self::peaks::Peaks;
 
 /// A valid description of a GPU. Its keys are those of the TOML file, such as `l2.size_kib`.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Gpu(pub(crate) Parameters);
+pub struct Gpu {
+    pub(crate) parameters: Parameters,
+    /// Those that it can name, and a table with the parameters of each.
+    mechanisms: Mechanisms,
+    mechanism_parameters: toml::Table,
+}
 
 impl Gpu {
     /// The names of the built-in descriptions.
@@ -50,13 +59,14 @@ impl Gpu {
         // Older drivers leave out the maker.
         let plain = |name: &str| name.trim().to_lowercase().trim_start_matches("nvidia ").to_owned();
         let device = plain(device);
-        let is_product = |name: &&str| Self::preset(name).is_ok_and(|gpu| plain(&gpu.0.device.product_name) == device);
+        let is_product =
+            |name: &&str| Self::preset(name).is_ok_and(|gpu| plain(&gpu.parameters.device.product_name) == device);
         presets::names().find(|name| *name == device).or_else(|| presets::names().find(is_product))
     }
 
     /// Reads a description. With `base = "NAME"` it needs only the keys in which it differs from that preset.
     pub fn from_toml(text: &str) -> Result<Self, GpuError> {
-        description::read(text).map(Self)
+        Mechanisms::default().read(text)
     }
 
     /// A copy with some keys changed, each value written as on a command line. They are checked together.
@@ -64,52 +74,59 @@ impl Gpu {
         &self,
         changes: impl IntoIterator<Item = (K, V)>,
     ) -> Result<Self, GpuError> {
-        Ok(Self(description::change(self.0.clone(), changes)?))
+        Ok(description::change(self.clone(), changes)?)
     }
 
     /// The whole description as TOML, which [`Gpu::from_toml`] reads back.
     pub fn to_toml(&self) -> String {
-        self.0.get("").as_ref().and_then(toml::Value::as_table).map(ToString::to_string).unwrap_or_default()
+        let Some(toml::Value::Table(mut table)) = self.parameters.get("") else { return String::new() };
+        table.extend(self.mechanism_parameters.clone());
+        table.to_string()
+    }
+
+    fn value(&self, key: &str) -> Option<toml::Value> {
+        let of_mechanism = |(mechanism, name)| self.mechanism_parameters.get(mechanism)?.get::<&str>(name).cloned();
+        self.parameters.get(key).or_else(|| key.split_once('.').and_then(of_mechanism))
     }
 
     /// The value of a numeric key.
     pub fn number(&self, key: &str) -> Option<f64> {
-        keys::number(&self.0.get(key)?)
+        keys::number(&self.value(key)?)
     }
 
     /// Its short name.
     pub fn name(&self) -> &str {
-        &self.0.name
+        &self.parameters.name
     }
 
     /// The product that it describes.
     pub fn title(&self) -> &str {
-        &self.0.title
+        &self.parameters.title
     }
 
     /// The hardware measurements that it was checked against, if any.
     pub fn checked_against(&self) -> Option<&str> {
-        Some(self.0.checked_against.as_str()).filter(|text| !text.is_empty())
+        Some(self.parameters.checked_against.as_str()).filter(|text| !text.is_empty())
     }
 
     /// Its architecture: 90 for sm_90.
     pub fn architecture(&self) -> u32 {
-        self.0.architecture
+        self.parameters.architecture
     }
 
     /// Whether the real card can run machine code that was compiled for `architecture`.
     pub fn runs(&self, architecture: u32) -> bool {
-        architecture / 10 == self.0.architecture / 10 && architecture <= self.0.architecture
+        architecture / 10 == self.parameters.architecture / 10 && architecture <= self.parameters.architecture
     }
 
     /// The most that it can do in a cycle.
     pub fn peaks(&self) -> Peaks {
-        Peaks::of(&self.0)
+        Peaks::of(&self.parameters)
     }
 
     /// What CUDA would tell a program about it.
     pub fn device_properties(&self) -> DeviceProperties {
-        DeviceProperties::of(&self.0)
+        DeviceProperties::of(&self.parameters)
     }
 
     /// How many blocks an SM holds at once, if each has `threads` threads with `registers` registers each and asks for
@@ -126,27 +143,27 @@ impl Gpu {
         shared_bytes: u32,
         carveout_percent: Option<u8>,
     ) -> u32 {
-        if threads > self.0.device.max_block_threads {
+        if threads > self.parameters.device.max_block_threads {
             return 0;
         }
         let needs = BlockNeeds { threads: threads.into(), registers, shared_bytes, carveout_percent };
-        occupancy::of(needs, &self.0).map_or(0, |(_, occupancy)| occupancy.blocks)
+        occupancy::of(needs, &self.parameters).map_or(0, |(_, occupancy)| occupancy.blocks)
     }
 
     /// The shared memory that each block can be allocated if an SM is to hold `blocks` of them.
     pub fn shared_bytes_for_each(&self, blocks: u32, carveout_percent: Option<u8>) -> u32 {
-        occupancy::shared_bytes_for_each(blocks, carveout_percent, &self.0) as u32
+        occupancy::shared_bytes_for_each(blocks, carveout_percent, &self.parameters) as u32
     }
 
     /// The largest block that a program can launch if each thread has `registers` registers.
     pub fn max_threads_per_block(&self, registers: u32) -> u32 {
-        let threads = 32 * occupancy::warps_by_registers(registers, &self.0);
-        threads.min(self.0.device.max_block_threads.into()) as u32
+        let threads = 32 * occupancy::warps_by_registers(registers, &self.parameters);
+        threads.min(self.parameters.device.max_block_threads.into()) as u32
     }
 
     /// The shared memory that a block takes when it asks for `bytes`, with the driver's reserve and the rounding.
     pub fn allocated_shared_bytes(&self, bytes: u32) -> u32 {
-        occupancy::allocated_shared_bytes(bytes, &self.0).try_into().unwrap_or(u32::MAX)
+        occupancy::allocated_shared_bytes(bytes, &self.parameters).try_into().unwrap_or(u32::MAX)
     }
 }
 
@@ -154,6 +171,12 @@ impl Gpu {
 impl Parameters {
     /// The `h100` preset with some keys changed, for the tests of a single unit.
     pub(crate) fn h100(changes: &[(&str, &str)]) -> Self {
-        Gpu::preset("h100").unwrap().with(changes.iter().copied()).unwrap().0
+        Gpu::preset("h100").unwrap().with(changes.iter().copied()).unwrap().parameters
+    }
+
+    /// The built-in policies that it names.
+    pub(crate) fn policies(&self) -> crate::policy::Policies {
+        let (mechanisms, mechanism_parameters) = Default::default();
+        Gpu { parameters: self.clone(), mechanisms, mechanism_parameters }.policies()
     }
 }

@@ -136,6 +136,11 @@ pub(crate) fn of(needs: BlockNeeds, gpu: &Parameters) -> Result<(Footprint, Occu
     let roomy = (2 * blocks).min(sm.max_blocks.into()) * shared_bytes;
     let roomy = roomy.min(u64::from(gpu.shared.roomy_carveout_kib) * 1024);
     let carveout_bytes = preferred.unwrap_or_else(|| carveout_for(roomy.max(blocks * shared_bytes), gpu)) as u32;
+    let (mut blocks, mut limit, mut registers, mut shared_bytes) = (blocks, limit, registers, shared_bytes);
+    if gpu.ideal.occupancy {
+        (blocks, limit) = if limits[1].0 < limits[0].0 { limits[1] } else { limits[0] };
+        (registers, shared_bytes) = (0, 0);
+    }
     Ok((
         Footprint { warps: warps as u32, registers: registers as u32, shared_bytes: shared_bytes as u32 },
         Occupancy { blocks: blocks as u32, warps: (blocks * warps) as u32, limit, carveout_bytes },

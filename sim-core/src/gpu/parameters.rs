@@ -6,9 +6,18 @@
 
 use toml::Value;
 
-use super::keys::{Field, Key, Kind, sections};
+use super::keys::{Field, Key, Kind, choice, sections};
 use super::limits::*;
-use crate::policy::{self, Policies};
+
+choice! {
+    /// Some of the address spaces that go through L1.
+    Spaces { All = "all", Local = "local", Nothing = "nothing", }
+}
+
+choice! {
+    /// What a store does to a cache.
+    Stores { Allocate = "allocate", Update = "update", Evict = "evict", }
+}
 
 sections! {
     /// A whole description.
@@ -56,10 +65,14 @@ sections! {
         l2: L2,
         /// DRAM.
         dram: Dram,
+        /// How addresses are spread over L2's slices and DRAM's channels and banks.
+        address_map: AddressMap,
         /// The copy engines, which run copies and memsets.
         copy: CopyEngines,
         /// The host, and the PCIe link to it.
         host: Host,
+        /// Switches that each take away one cost, to show how much it matters. No real GPU is like that.
+        ideal: Ideal,
     }
 
     Device {
@@ -96,6 +109,8 @@ sections! {
         warp_interval_cycles: f64 [0, 1e6, "cycles"],
         /// How many kernels may run at once.
         max_concurrent_kernels: u32 [1, 256, "kernels"],
+        /// The block scheduler: `in-order`, or a [mechanism](extending.md) of your own.
+        scheduler: String = "in-order",
         /// What a launch reads from memory in addition to its code.
         descriptor_bytes: u32 [0, 1e6, "bytes"],
     }
@@ -127,6 +142,8 @@ sections! {
         register_read_cycles: u32 [1, 64, "cycles"] = 3,
         /// The warp scheduler: `hardware`, `lrr` (loose round robin) or `gto` (greedy, then oldest).
         scheduler: String,
+        /// A [mechanism](extending.md) of your own that steers each SM, several joined by `+`, or `none`.
+        mechanism: String = "none",
         /// The time that a warp is held by an instruction which yields and has a stall count of 0.
         full_stall_cycles: u32 [1, 4096, "cycles"] = 45,
         /// The time to resolve a branch that any lane takes.
@@ -303,6 +320,16 @@ sections! {
         ways: u32 [1, 1024, "ways"],
         /// The replacement policy: `lru` or `fifo`.
         replacement: String,
+        /// What it caches: `all`, only `local` memory, or `nothing`. All else goes straight to L2.
+        holds: Spaces = "all",
+        /// The stores that stay in L1 until their line is evicted or their SM is empty: `all`, `local` or `nothing`.
+        writes_back: Spaces = "nothing",
+        /// What any other store does on its way to L2: `allocate` its line, `update` it if it is there, or `evict` it.
+        stores: Stores = "allocate",
+        /// What a miss fetches. It is a power of two.
+        fill_bytes: u32 [32, 128, "bytes"] = 32,
+        /// Whether it keeps its lines for the next kernel, if that has as much shared memory.
+        outlasts_kernels: bool = false,
         /// The latency of a hit.
         latency_cycles: u32 [0, 1e6, "cycles"],
         /// The banks of tags, each of which looks up one line in a cycle.
@@ -394,6 +421,13 @@ sections! {
         ways: u32 [1, 1024, "ways"],
         /// The replacement policy: `lru` or `fifo`.
         replacement: String,
+        /// Whether it keeps any data. If not, every access goes through its slice to DRAM.
+        enabled: bool = true,
+        /// What a store does: `allocate` its line, `update` it if it is there and else go to DRAM, or `evict` it and go to
+        /// DRAM. For writing through, set `dirty_percent` to 0.
+        stores: Stores = "allocate",
+        /// Whether copies and memsets leave their data in it.
+        keeps_copies: bool = true,
         /// How many consecutive bytes lie in one slice. It is a power of two.
         interleave_bytes: u32 [128, 65536, "bytes"],
         /// How many consecutive bytes have their home in one partition. It is a power of two.
@@ -463,6 +497,33 @@ sections! {
         refresh_ns: f64 [0, 1e6, "ns"],
     }
 
+    AddressMap {
+        /// `hashed`, which follows `l2.interleave_bytes` and `dram.row_bytes`; `bits`, which follows the keys below; or a
+        /// [mechanism](extending.md) of your own.
+        policy: String = "hashed",
+        /// The bit from which addresses are dealt to the channels. The channel is then divided out of the address.
+        channel_bit: u32 [7, 40, ""] = 8,
+        /// The bits of what is left that give the bank, lowest first. Where a channel has several slices, so do they.
+        bank_bits: Vec<u32> [0, 63, ""] = [8, 12, 13, 14],
+        /// Those that give the row.
+        row_bits: Vec<u32> [0, 63, ""] = [15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28],
+        /// Whether the higher bits are hashed into the choice of channel and slice.
+        scrambles_channels: bool = false,
+    }
+
+    Ideal {
+        /// Shared memory has no bank conflicts.
+        shared_banks: bool = false,
+        /// The lanes of a global load or store use neighbouring bytes, within the lines that they really touch.
+        coalescing: bool = false,
+        /// Every global or local access, atomics included, hits in L1 and ends there.
+        l1: bool = false,
+        /// Every access that reaches L2 hits there.
+        l2: bool = false,
+        /// Registers and shared memory do not limit how many blocks an SM holds.
+        occupancy: bool = false,
+    }
+
     CopyEngines {
         /// The engines for copies over the host link. With two, both directions run at once. A further engine runs
         /// memsets and copies within the device.
@@ -485,15 +546,10 @@ sections! {
     }
 }
 
-impl Parameters {
-    /// The built-in policies that the description names.
-    pub fn policies(&self) -> Policies {
-        Policies {
-            issue: policy::ISSUE.maker(&self.sm.scheduler),
-            l1: policy::REPLACEMENT.maker(&self.l1.replacement),
-            l2: policy::REPLACEMENT.maker(&self.l2.replacement),
-            dram: policy::DRAM.maker(&self.dram.scheduler),
-        }
+impl Spaces {
+    #[inline]
+    pub fn include(self, is_local: bool) -> bool {
+        self == Self::All || self == Self::Local && is_local
     }
 }
 

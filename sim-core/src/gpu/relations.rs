@@ -4,7 +4,6 @@ use super::description::Fault;
 use super::limits::MAX_WARPS_PER_SUB_CORE;
 use super::parameters::Parameters;
 use crate::base::LINE_BYTES;
-use crate::policy;
 
 /// Gives the first rule that `gpu` breaks.
 pub(super) fn check(gpu: &Parameters) -> Result<(), Fault> {
@@ -27,6 +26,7 @@ pub(super) fn check(gpu: &Parameters) -> Result<(), Fault> {
     for (key, number) in [
         ("fetch.constant_line_bytes", fetch.constant_line_bytes),
         ("shared.banks", shared.banks),
+        ("l1.fill_bytes", l1.fill_bytes),
         ("l2.fill_bytes", l2.fill_bytes),
         ("l2.interleave_bytes", l2.interleave_bytes),
         ("l2.home_page_bytes", l2.home_page_bytes),
@@ -36,11 +36,5 @@ pub(super) fn check(gpu: &Parameters) -> Result<(), Fault> {
         require(number.is_power_of_two(), key, "must be a power of two")?;
     }
     let refresh_leaves_time = dram.refresh_ns <= dram.refresh_interval_ns / 2.0;
-    require(refresh_leaves_time, "dram.refresh_ns", "must be at most half of `dram.refresh_interval_ns`")?;
-
-    // A mistyped policy is refused here, where its line is known and before a sweep has started.
-    policy::ISSUE.check(&sm.scheduler).map_err(|message| Fault::new("sm.scheduler", message))?;
-    policy::REPLACEMENT.check(&l1.replacement).map_err(|message| Fault::new("l1.replacement", message))?;
-    policy::REPLACEMENT.check(&l2.replacement).map_err(|message| Fault::new("l2.replacement", message))?;
-    policy::DRAM.check(&dram.scheduler).map_err(|message| Fault::new("dram.scheduler", message))
+    require(refresh_leaves_time, "dram.refresh_ns", "must be at most half of `dram.refresh_interval_ns`")
 }

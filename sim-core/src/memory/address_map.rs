@@ -1,10 +1,14 @@
 //! Where a line lives: its slice, its home partition, and its DRAM channel, bank and row.
 //!
 //! The hardware's hashes are not public and traces hold virtual addresses, so this map matches them only in kind:
-//! neighbouring chunks go to different slices, and pages alternate irregularly between the partitions.
+//! neighbouring chunks go to different slices, and pages alternate irregularly between the partitions. A policy
+//! can move each line from there.
+
+use std::sync::Arc;
 
 use crate::base::{Divisor, LINE_BYTES, Line, spread};
 use crate::gpu::Parameters;
+use crate::policy::{AddressPolicy, Geometry, Instance, Location, Policies};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Place {
@@ -25,8 +29,10 @@ pub(crate) struct DramPlace {
     pub row: u64,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone)]
 pub(crate) struct AddressMap {
+    /// Absent if it would leave every line in its usual place.
+    policy: Option<Arc<Instance<dyn AddressPolicy>>>,
     stripes: u32,
     columns_per_stripe: u32,
     /// Those of all stripes.
@@ -40,12 +46,14 @@ pub(crate) struct AddressMap {
 }
 
 impl AddressMap {
-    pub fn new(gpu: &Parameters) -> Self {
+    pub fn new(gpu: &Parameters, policies: &Policies) -> Self {
+        let instance = policies.make(&policies.address, 0);
         let Parameters { l2, dram, .. } = gpu;
         let columns = l2.slices / l2.partitions;
         let divides_both = |&stripes: &u32| columns.is_multiple_of(stripes) && dram.channels.is_multiple_of(stripes);
         let stripes = (1..=columns).rev().find(divides_both).unwrap_or(1);
         Self {
+            policy: (!instance.policy.is_usual()).then(|| Arc::new(instance)),
             stripes,
             columns_per_stripe: columns / stripes,
             columns: Divisor::new(columns),
@@ -72,6 +80,58 @@ impl AddressMap {
 
     #[inline(always)]
     pub fn place(&self, line: Line) -> Place {
+        self.policy.as_deref().map_or_else(|| self.usual_place(line), |policy| self.ask(policy, line).0)
+    }
+
+    /// `place` is that of `line`.
+    #[inline]
+    pub fn dram_place(&self, line: Line, place: Place) -> DramPlace {
+        self.policy.as_deref().map_or_else(|| self.usual_dram_place(place), |policy| self.ask(policy, line).1)
+    }
+
+    #[cold]
+    fn ask(&self, Instance { policy, blame }: &Instance<dyn AddressPolicy>, line: Line) -> (Place, DramPlace) {
+        let geometry = Geometry {
+            stripes: self.stripes.into(),
+            partitions: self.partitions.into(),
+            slices: self.columns_per_stripe.into(),
+            channels: self.channels_per_stripe.get().into(),
+            banks: self.banks.get().into(),
+            row_bytes: LINE_BYTES << self.row_shift,
+        };
+        let place = self.usual_place(line);
+        let in_dram = self.usual_dram_place(place);
+        let usual = Location {
+            stripe: place.stripe as u64,
+            partition: place.home as u64,
+            slice: place.column as u64,
+            channel: in_dram.channel as u64,
+            bank: in_dram.bank.into(),
+            row: in_dram.row,
+        };
+        let Location { stripe, partition, slice, channel, bank, row } = policy.locate(line.address(), usual, &geometry);
+        let choices = [
+            ("stripe", stripe, geometry.stripes),
+            ("partition", partition, geometry.partitions),
+            ("slice", slice, geometry.slices),
+            ("channel", channel, geometry.channels),
+            ("bank", bank, geometry.banks),
+        ];
+        if let Some((what, choice, count)) = choices.into_iter().find(|&(_, choice, count)| choice >= count) {
+            let address = line.address();
+            blame.report(format_args!("put the address {address:#x} in {what} {choice}, but there are only {count}"));
+            return (place, in_dram);
+        }
+        // The usual index would crowd the lines that a policy moves to one slice into a few of its sets.
+        let index = if (stripe, slice) == (usual.stripe, usual.slice) { place.index } else { line.0 };
+        (
+            Place { stripe: stripe as usize, column: slice as usize, home: partition as usize, index },
+            DramPlace { channel: channel as usize, bank: bank as u16, row },
+        )
+    }
+
+    #[inline(always)]
+    fn usual_place(&self, line: Line) -> Place {
         let (column, round) = spread(line.0 >> self.chunk_shift, self.columns);
         let (stripe, column) =
             if self.columns_per_stripe == 1 { (column, 0) } else { (column % self.stripes, column / self.stripes) };
@@ -104,7 +164,7 @@ impl AddressMap {
     }
 
     #[inline]
-    pub fn dram_place(&self, place: Place) -> DramPlace {
+    fn usual_dram_place(&self, place: Place) -> DramPlace {
         let row_in_stripe = (place.index >> self.row_shift) * u64::from(self.columns_per_stripe) + place.column as u64;
         let (channel, row_in_channel) = spread(row_in_stripe, self.channels_per_stripe);
         let (bank, row) = spread(row_in_channel, self.banks);
@@ -112,8 +172,9 @@ impl AddressMap {
     }
 
     /// A line's channel among those of the whole chip.
-    pub fn channel_of(&self, place: Place) -> usize {
-        place.stripe * self.channels_per_stripe() + self.dram_place(place).channel
+    pub fn channel_of(&self, line: Line) -> usize {
+        let place = self.place(line);
+        place.stripe * self.channels_per_stripe() + self.dram_place(line, place).channel
     }
 
     /// How many banks of the whole chip `lines` lie in.
@@ -126,12 +187,12 @@ impl AddressMap {
         const FILTER_WORDS: usize = 32;
         let (mut banks, mut count, mut filter, mut last_row) = ([0; 64], 0, [0u32; FILTER_WORDS], None);
         for line in lines.take(banks.len()) {
-            let row = Some(line.0 >> self.chunk_shift.min(self.row_shift));
+            let row = Some(line.0 >> if self.policy.is_some() { 0 } else { self.chunk_shift.min(self.row_shift) });
             if std::mem::replace(&mut last_row, row) == row {
                 continue;
             }
             let place = self.place(line);
-            let DramPlace { channel, bank, .. } = self.dram_place(place);
+            let DramPlace { channel, bank, .. } = self.dram_place(line, place);
             let bank =
                 (place.stripe * self.channels_per_stripe() + channel) as u32 * self.banks.get() + u32::from(bank);
             let (word, bit) = (&mut filter[(bank / u32::BITS) as usize % FILTER_WORDS], 1 << (bank % u32::BITS));
@@ -144,20 +205,40 @@ impl AddressMap {
 }
 
 #[cfg(test)]
+impl AddressMap {
+    pub fn example(gpu: &Parameters) -> Self {
+        Self::new(gpu, &gpu.policies())
+    }
+}
+
+#[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn consecutive_lines_fill_every_slice_equally() {
-        let map = AddressMap::new(&Parameters::h100(&[("l2.slices", "12"), ("dram.channels", "4")]));
+        let map = AddressMap::example(&Parameters::h100(&[("l2.slices", "12"), ("dram.channels", "4")]));
         let mut lines = [[0; 3]; 2];
         (0..600).map(|line| map.place(Line(line))).for_each(|place| lines[place.stripe][place.column] += 1);
         assert_eq!(lines, [[100; 3]; 2]);
     }
 
     #[test]
+    fn the_map_of_bits_divides_out_the_channel_and_then_gathers_bank_and_row() {
+        let shape = [("l2.slices", "6"), ("l2.partitions", "1"), ("dram.channels", "3"), ("dram.banks", "4")];
+        let bits = [("policy", "bits"), ("channel_bit", "8"), ("bank_bits", "[9, 11]"), ("row_bits", "[10, 12]")];
+        let bits = bits.map(|(key, value)| (format!("address_map.{key}"), value));
+        let changes: Vec<_> = bits.iter().map(|(key, value)| (key.as_str(), *value)).chain(shape).collect();
+        let map = AddressMap::example(&Parameters::h100(&changes));
+        // Without its channel the address is 0b1_0010_0000_0000.
+        let line = Line::containing((0b1_0010 * 3 + 2) << 8);
+        let (place, in_dram) = (map.place(line), map.dram_place(line, map.place(line)));
+        assert_eq!((map.channel_of(line), place.column, in_dram.bank, in_dram.row), (2, 1, 0b01, 0b10));
+    }
+
+    #[test]
     fn a_page_has_one_home() {
-        let map = AddressMap::new(&Parameters::h100(&[("l2.home_page_bytes", "256")]));
+        let map = AddressMap::example(&Parameters::h100(&[("l2.home_page_bytes", "256")]));
         assert_eq!([0, 1, 2, 3].map(|line| map.place(Line(line)).home), [0, 0, 1, 1]);
     }
 }

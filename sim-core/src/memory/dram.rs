@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::messages::Reply;
 use crate::base::{Cycle, SECTOR_BYTES, Ticks};
 use crate::gpu::Parameters;
-use crate::policy::{Bank, DramPolicy, DramQueue, Queued};
+use crate::policy::{Bank, DramPolicy, DramQueue, Instance, Queued};
 
 #[derive(Clone, Copy, Debug)]
 struct Timing {
@@ -72,12 +72,12 @@ pub(super) struct Channel {
     /// Where in the refresh interval this channel takes its turn, from 0 to 1.
     refresh_phase: f64,
     writing: bool,
-    policy: Box<dyn DramPolicy>,
+    scheduler: Instance<dyn DramPolicy>,
 }
 
 impl Channel {
     /// `turn` is its place in the order in which the chip's channels refresh, counted from 0.
-    pub fn new(gpu: &Parameters, turn: usize, policy: Box<dyn DramPolicy>) -> Self {
+    pub fn new(gpu: &Parameters, turn: usize, scheduler: Instance<dyn DramPolicy>) -> Self {
         Self {
             timing: Timing::new(gpu),
             queue: Vec::new(),
@@ -90,7 +90,7 @@ impl Channel {
             refresh_at: Ticks(0),
             refresh_phase: (turn + 1) as f64 / f64::from(gpu.dram.channels),
             writing: false,
-            policy,
+            scheduler,
         }
     }
 
@@ -130,7 +130,12 @@ impl Channel {
         let now = self.refresh(now.into());
         let timing = &self.timing;
         let queue = DramQueue { requests: &self.queue, banks: &self.banks, now, writing: self.writing };
-        let position = if self.queue.len() > 1 { self.policy.pick(&queue) } else { 0 };
+        let mut position = if self.queue.len() > 1 { self.scheduler.policy.pick(&queue) } else { 0 };
+        if position >= self.queue.len() {
+            let count = self.queue.len();
+            self.scheduler.blame.report(format_args!("picked position {position} in a DRAM queue of {count} requests"));
+            position = 0;
+        }
         let request = self.queue.remove(position);
         let admitted = self.backlog.pop_front().and_then(|(next, cause)| {
             self.queue.push(next);
@@ -181,7 +186,6 @@ mod tests {
     use super::*;
     use crate::base::{KernelSlot, Line, Sectors};
     use crate::memory::{Purpose, Request};
-    use crate::policy;
 
     /// A channel on which a cycle is a nanosecond, and a sector holds the bus for one.
     fn channel(queue_requests: &str) -> Channel {
@@ -195,7 +199,8 @@ mod tests {
             ("dram.rcd_ns", "20"),
             ("dram.rp_ns", "40"),
         ]);
-        Channel::new(&gpu, 0, policy::DRAM.maker("fr-fcfs")())
+        let policies = gpu.policies();
+        Channel::new(&gpu, 0, policies.make(&policies.dram, 0))
     }
 
     fn read(row: u64) -> Queued {

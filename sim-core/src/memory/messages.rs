@@ -1,7 +1,8 @@
 //! The messages that cross the crossbar between the SMs and L2.
 
-use crate::base::{Bytes, Cycle, KernelSlot, Line, Sectors};
-use crate::cache::Eviction;
+use crate::base::{Bytes, Cycle, KernelSlot, Line, Pc, Sectors};
+use crate::cache::{Eviction, Requester};
+use crate::policy::{AccessKind, Origin};
 use crate::results::Level;
 
 /// What an SM does with the answer to a request.
@@ -21,12 +22,26 @@ pub(crate) enum Purpose {
     Reduction,
 }
 
+impl Purpose {
+    pub fn kind(self) -> AccessKind {
+        match self {
+            Self::Fill | Self::Read => AccessKind::Load,
+            Self::Fetch => AccessKind::Fetch,
+            Self::Prefetch => AccessKind::Prefetch,
+            Self::Write => AccessKind::Store,
+            Self::Atomic | Self::Reduction => AccessKind::Atomic,
+        }
+    }
+}
+
 /// The part of a request that comes back with the answer.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ticket {
     pub line: Line,
-    /// The instruction's slot in its load-store unit.
+    /// The instruction's slot in its load-store unit, its place in the code, and its warp.
     pub access: u32,
+    pub pc: Pc,
+    pub warp: u8,
     pub sm: u16,
     pub gpc: u8,
     pub kernel: KernelSlot,
@@ -42,11 +57,34 @@ pub(crate) struct Ticket {
 }
 
 impl Ticket {
+    /// The `access` of a request whose answer nobody waits for.
+    pub const NO_ACCESS: u32 = u32::MAX;
+
+    pub fn requester(&self) -> Requester {
+        let origin = Origin { pc: self.pc.address(), sm: self.sm.into(), warp: self.warp.into() };
+        Requester { kind: self.purpose.kind(), origin: (self.pc != Pc::NONE).then_some(origin) }
+    }
+
     /// That of a request of SM 0 which carries no data and has no hints.
     #[inline]
     pub fn new(line: Line, sectors: Sectors, purpose: Purpose, kernel: KernelSlot) -> Self {
         let (eviction, prefetch_sectors, is_bulk) = (Eviction::Normal, 0, false);
-        Self { line, access: 0, sm: 0, gpc: 0, kernel, purpose, sectors, flits: 0, eviction, prefetch_sectors, is_bulk }
+        let (access, pc, warp) = (Self::NO_ACCESS, Pc::NONE, 0);
+        Self {
+            line,
+            access,
+            pc,
+            warp,
+            sm: 0,
+            gpc: 0,
+            kernel,
+            purpose,
+            sectors,
+            flits: 0,
+            eviction,
+            prefetch_sectors,
+            is_bulk,
+        }
     }
 }
 

@@ -8,6 +8,7 @@
 mod address_map;
 mod dram;
 mod host_link;
+mod hot_lines;
 mod messages;
 mod regions;
 mod request_coalescer;
@@ -19,4 +20,4 @@ pub(crate) use self::host_link::{Direction, HostLink};
 pub(crate) use self::messages::{Purpose, Request, Response, Ticket};
 pub(crate) use self::regions::Regions;
 pub(crate) use self::stripe::{Output, Stripe, Touch, response_cycles};
-pub(crate) use crate::cache::Eviction;
+pub(crate) use crate::cache::{Eviction, Requester};

@@ -2,34 +2,30 @@
 
 use std::collections::VecDeque;
 
+use super::hot_lines::HotLines;
 use super::messages::{Purpose, Reply, Request, Ticket};
 use super::request_coalescer::RequestCoalescer;
-use crate::base::{Bytes, Cycle, KernelSlot, LINE_BYTES, Line, Port, SECTOR_BYTES, Sectors, Ticks};
-use crate::cache::{Entry, Eviction, Misses, Set, TagStore};
+use crate::base::{Bytes, Cycle, LINE_BYTES, Line, Port, SECTOR_BYTES, Sectors, Ticks};
+use crate::cache::{Allocation, Entry, Eviction, Misses, Requester, Set, TagStore};
 use crate::gpu::Parameters;
-use crate::policy::ReplacementPolicy;
+use crate::gpu::parameters::Stores;
+use crate::policy::{Instance, ReplacementPolicy};
 
 /// Who asks a slice for sectors.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Reader {
     Sm(Reply),
-    /// The slice in the other partition, which wants a copy.
-    Peer {
-        sectors: Sectors,
-        kernel: KernelSlot,
-    },
+    /// The slice in the other partition, which wants a copy of these sectors for that request.
+    Peer(Ticket),
     /// The slice itself, which fetches a whole line that nobody has asked for yet.
-    Prefetcher(KernelSlot),
+    Prefetcher(Ticket),
 }
 
 impl Reader {
-    pub fn wants(&self) -> (Sectors, KernelSlot) {
-        match *self {
-            Self::Sm(Reply { ticket: Ticket { sectors, kernel, .. }, .. }) | Self::Peer { sectors, kernel } => {
-                (sectors, kernel)
-            }
-            Self::Prefetcher(kernel) => (Sectors::ALL, kernel),
-        }
+    #[inline]
+    pub fn ticket(&self) -> &Ticket {
+        let (Self::Sm(Reply { ticket, .. }) | Self::Peer(ticket) | Self::Prefetcher(ticket)) = self;
+        ticket
     }
 
     /// What a miss should fetch at least, by its instruction's hint.
@@ -97,6 +93,10 @@ pub(super) struct Slice {
     /// The link towards the other partition.
     link: Port,
     fill_bytes: u32,
+    is_enabled: bool,
+    is_ideal: bool,
+    stores: Stores,
+    pub hot_lines: HotLines,
     /// What the latest atomic worked on.
     last_atomic: (Line, Bytes),
     /// Lines in the order in which they became partly written, and dirty. Some no longer are.
@@ -107,7 +107,7 @@ pub(super) struct Slice {
 }
 
 impl Slice {
-    pub fn new(gpu: &Parameters, policy: Box<dyn ReplacementPolicy>) -> Self {
+    pub fn new(gpu: &Parameters, policy: Instance<dyn ReplacementPolicy>) -> Self {
         let l2 = &gpu.l2;
         let lines = u64::from(l2.size_kib) * 1024 / LINE_BYTES / u64::from(l2.slices);
         Self {
@@ -117,7 +117,11 @@ impl Slice {
             timing: Timing::new(gpu),
             port: Port::default(),
             link: Port::default(),
-            fill_bytes: l2.fill_bytes,
+            fill_bytes: if l2.enabled { l2.fill_bytes } else { SECTOR_BYTES as u32 },
+            is_enabled: l2.enabled,
+            is_ideal: gpu.ideal.l2,
+            stores: if l2.enabled { l2.stores } else { Stores::Evict },
+            hot_lines: HotLines::default(),
             last_atomic: Default::default(),
             partial_order: VecDeque::new(),
             dirty_order: VecDeque::new(),
@@ -144,19 +148,19 @@ impl Slice {
 
     /// Gives a line an eviction priority, and tells whether it is present.
     pub fn prioritize(&mut self, line: Line, index: u64, eviction: Eviction) -> bool {
-        self.tags.peek(self.tags.set_of(index), line).map(|mut way| way.prioritize(eviction)).is_some()
+        self.tags.peek(self.tags.set_of(line, index), line).map(|mut way| way.prioritize(eviction)).is_some()
     }
 
     /// Asks the host for the set of a line.
     #[inline]
-    pub fn prefetch(&self, index: u64) {
-        self.tags.prefetch(self.tags.set_of(index));
+    pub fn prefetch(&self, line: Line, index: u64) {
+        self.tags.prefetch(self.tags.set_of(line, index));
     }
 
     /// Asks the host for enough of it to tell that the line is absent.
     #[inline]
-    pub fn prefetch_marks(&self, index: u64) {
-        self.tags.prefetch_marks(self.tags.set_of(index));
+    pub fn prefetch_marks(&self, line: Line, index: u64) {
+        self.tags.prefetch_marks(self.tags.set_of(line, index));
     }
 
     /// Asks the host for the readers that wait for a line.
@@ -199,7 +203,9 @@ impl Slice {
         let repeats = operations.div_ceil(ticket.sectors.count().max(1)).saturating_sub(1);
         let chain = same_address.times(repeats) + if follows_last { same_address } else { atomic_sector };
         let start = self.port.book(now, atomic_sector.times(operations).max(chain));
-        (start, self.port.free_at())
+        let end = self.port.free_at();
+        self.hot_lines.record((ticket.line, ticket.kernel), written, operations.into(), end.since(start));
+        (start, end)
     }
 
     /// Books the link to the other partition, and gives the cycle in which the data leaves.
@@ -208,11 +214,22 @@ impl Slice {
         self.link.book(now, self.timing.link_sector.times(sectors))
     }
 
+    /// Says for whom the next writes and fills are.
+    #[inline]
+    pub fn serve(&mut self, requester: impl FnOnce() -> Requester) {
+        self.tags.serve(false, requester);
+    }
+
     /// Looks up what `reader` wants. After a miss, [`Slice::receive`] gives the reader back.
     #[inline]
     pub fn read(&mut self, line: Line, index: u64, reader: Reader) -> Option<Miss> {
-        let valid = self.tags.look_up(self.tags.set_of(index), line).map_or(Sectors::NONE, |way| way.entry().valid());
-        let lacking = reader.wants().0.without(valid);
+        if self.is_ideal {
+            return None;
+        }
+        self.serve(|| reader.ticket().requester());
+        let valid =
+            self.tags.look_up(self.tags.set_of(line, index), line).map_or(Sectors::NONE, |way| way.entry().valid());
+        let lacking = reader.ticket().sectors.without(valid);
         (!lacking.is_empty()).then(|| {
             let fill_bytes = self.fill_bytes.max(reader.hinted_bytes());
             let fetch = self.misses.wait(line, lacking, lacking.widened_to(fill_bytes).without(valid), reader);
@@ -230,6 +247,7 @@ impl Slice {
         served: &mut Vec<Reader>,
         dram: &mut Vec<DramAccess>,
     ) {
+        self.tags.serve(true, || self.misses.oldest(line).map_or(Requester::COPY, |first| first.ticket().requester()));
         self.fill(line, index, sectors, dram);
         self.misses.fill(line, sectors, served);
     }
@@ -237,29 +255,56 @@ impl Slice {
     /// Makes sectors valid.
     #[inline]
     pub fn fill(&mut self, line: Line, index: u64, sectors: Sectors, dram: &mut Vec<DramAccess>) {
-        let (mut way, evicted) = self.tags.allocate(self.tags.set_of(index), line);
-        way.validate(sectors);
-        if let Some(evicted) = evicted {
+        if self.is_enabled
+            && let Some(Allocation { mut way, evicted, .. }) = self.tags.allocate(self.tags.set_of(line, index), line)
+        {
+            way.validate(sectors);
             write_back(evicted, dram);
+        }
+    }
+
+    /// Keeps the copy of a line up to date, while a write passes on its way to the other partition.
+    #[inline]
+    pub fn pass_write(&mut self, line: Line, index: u64, written: Bytes, dram: &mut Vec<DramAccess>) {
+        match self.stores {
+            Stores::Allocate => self.fill(line, index, written.whole_sectors(), dram),
+            Stores::Update | Stores::Evict => self.invalidate(line, index, written.sectors()),
         }
     }
 
     /// The sectors of a line that are present. Asking does not count as a use.
     pub fn valid(&mut self, line: Line, index: u64) -> Sectors {
-        self.tags.peek(self.tags.set_of(index), line).map_or(Sectors::NONE, |way| way.entry().valid())
+        if self.is_ideal {
+            return Sectors::ALL;
+        }
+        self.tags.peek(self.tags.set_of(line, index), line).map_or(Sectors::NONE, |way| way.entry().valid())
     }
 
     #[inline]
     pub fn invalidate(&mut self, line: Line, index: u64, sectors: Sectors) {
-        if let Some(mut way) = self.tags.peek(self.tags.set_of(index), line) {
+        if let Some(mut way) = self.tags.peek(self.tags.set_of(line, index), line) {
             way.invalidate(sectors);
         }
     }
 
+    /// Writes the result of an atomic, whose read the policy has already heard of.
+    #[inline]
+    pub fn finish_atomic(&mut self, line: Line, index: u64, written: Bytes, dram: &mut Vec<DramAccess>) {
+        self.tags.serve_again();
+        self.write(line, index, written, dram);
+    }
+
     /// Writes to a line whose home this is, without fetching it, and tells whether it was present.
     pub fn write(&mut self, line: Line, index: u64, written: Bytes, dram: &mut Vec<DramAccess>) -> bool {
-        let set = self.tags.set_of(index);
-        let (mut way, evicted) = self.tags.allocate(set, line);
+        if self.is_ideal {
+            return true;
+        }
+        let set = self.tags.set_of(line, index);
+        let allocation = self.tags.for_store(set, line, written, self.stores);
+        let Some(Allocation { mut way, was_present, evicted }) = allocation else {
+            dram.push(DramAccess { line, sectors: written.sectors(), write: true });
+            return false;
+        };
         if way.entry().dirty().is_empty() {
             self.dirty_order.push_back((set, line));
         }
@@ -267,11 +312,9 @@ impl Slice {
         if way.write(written) {
             self.partial_order.push_back((set, line));
         }
-        if let Some(evicted) = evicted {
-            write_back(evicted, dram);
-        }
+        write_back(evicted, dram);
         self.keep_limits(dram);
-        evicted.is_none()
+        was_present
     }
 
     /// Completes the oldest partly written line, and cleans the oldest dirty one, if there are too many.
@@ -293,6 +336,7 @@ impl Slice {
 }
 
 /// DRAM takes only whole sectors, so one that is partly written is read first.
+#[inline]
 fn write_back(entry: Entry, dram: &mut Vec<DramAccess>) {
     let (line, dirty, incomplete) = (entry.line(), entry.dirty(), entry.incomplete());
     if !incomplete.is_empty() {
@@ -310,19 +354,19 @@ fn pop_beyond<T>(queue: &mut VecDeque<T>, limit: usize) -> Option<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::policy;
 
     /// A slice of eight lines, of which two may be dirty.
     fn slice() -> Slice {
         let gpu =
             Parameters::h100(&[("l2.size_kib", "2"), ("l2.slices", "2"), ("l2.ways", "8"), ("l2.dirty_percent", "25")]);
-        Slice::new(&gpu, policy::REPLACEMENT.maker("lru")())
+        let policies = gpu.policies();
+        Slice::new(&gpu, policies.make(&policies.l2, 0))
     }
 
     #[test]
     fn a_miss_fetches_its_neighbour_which_a_later_read_then_waits_for() {
         let (mut slice, mut served) = (slice(), Vec::new());
-        let reader = |sectors| Reader::Peer { sectors: Sectors(sectors), kernel: KernelSlot(0) };
+        let reader = |sectors| Reader::Peer(Request::example(Purpose::Fill, Line(1), Sectors(sectors)).ticket);
         assert_eq!(slice.read(Line(1), 1, reader(0b01)), Some(Miss { lacking: Sectors(0b01), fetch: Sectors(0b11) }));
         assert_eq!(slice.read(Line(1), 1, reader(0b10)), Some(Miss { lacking: Sectors(0b10), fetch: Sectors::NONE }));
         slice.receive(Line(1), 1, Sectors(0b11), &mut served, &mut Vec::new());

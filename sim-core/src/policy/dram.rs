@@ -1,6 +1,6 @@
 //! DRAM schedulers.
 
-use super::Named;
+use super::{Named, maker};
 use crate::base::{KernelSlot, Line, Sectors, Ticks};
 
 /// Chooses the request that a DRAM channel serves next.
@@ -13,6 +13,10 @@ pub trait DramPolicy: Send {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DramRequest {
+    /// The address of its line.
+    pub address: u64,
+    /// How many sectors it moves.
+    pub sectors: u32,
     /// Its bank.
     pub bank: u32,
     /// Its row.
@@ -60,10 +64,18 @@ impl DramQueue<'_> {
     /// The requests, oldest first.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = DramRequest> + '_ {
-        self.requests.iter().map(|&Queued { bank, row, write, .. }| {
+        self.requests.iter().map(|&Queued { bank, row, write, line, sectors, .. }| {
             let state = &self.banks[usize::from(bank)];
             let (row_hit, bank_idle) = (state.open_row == Some(row), state.precharge_at <= self.now);
-            DramRequest { bank: bank.into(), row, write, row_hit, bank_idle }
+            DramRequest {
+                address: line.address(),
+                sectors: sectors.count(),
+                bank: bank.into(),
+                row,
+                write,
+                row_hit,
+                bank_idle,
+            }
         })
     }
 
@@ -74,8 +86,12 @@ impl DramQueue<'_> {
     }
 }
 
-pub(super) const BUILT_IN: &[Named<dyn DramPolicy>] =
-    &[("fr-fcfs", || Box::new(FirstReady)), ("fcfs", || Box::new(FirstCome))];
+pub(super) fn built_in() -> [Named<dyn DramPolicy>; 2] {
+    [
+        ("fr-fcfs", maker::<dyn DramPolicy>(|_| Box::new(FirstReady))),
+        ("fcfs", maker::<dyn DramPolicy>(|_| Box::new(FirstCome))),
+    ]
+}
 
 /// The oldest row hit, else the oldest request whose bank is idle. Either way it avoids turning the bus around.
 struct FirstReady;

@@ -1,6 +1,6 @@
 //! Warp schedulers.
 
-use super::Named;
+use super::{Named, maker};
 use crate::base::{Cycle, bits};
 
 /// Chooses the warp that a sub-core issues.
@@ -91,11 +91,13 @@ impl ReadyWarps<'_> {
     }
 }
 
-pub(super) const BUILT_IN: &[Named<dyn IssuePolicy>] = &[
-    ("hardware", || Box::new(Hardware)),
-    ("lrr", || Box::new(LooseRoundRobin)),
-    ("gto", || Box::new(GreedyThenOldest)),
-];
+pub(super) fn built_in() -> [Named<dyn IssuePolicy>; 3] {
+    [
+        ("hardware", maker::<dyn IssuePolicy>(|_| Box::new(Hardware))),
+        ("lrr", maker::<dyn IssuePolicy>(|_| Box::new(LooseRoundRobin))),
+        ("gto", maker::<dyn IssuePolicy>(|_| Box::new(GreedyThenOldest))),
+    ]
+}
 
 /// Stays with a warp until it stalls or yields, then takes the one that has waited longest.
 struct Hardware;

@@ -1,56 +1,36 @@
-//! The decisions that researchers replace most, each a small trait: which warp issues, which line is evicted, and
-//! which DRAM request is served.
+//! The decisions that a researcher can replace, each a small trait. `docs/extending.md` is their manual.
 //!
-//! A description names the built-in policies. Others go to [`crate::Simulator`], which makes one instance for each
-//! sub-core, cache or channel. A policy must be deterministic for results to be reproducible.
+//! A [`crate::Mechanism`] gives an implementation a name, by which a description chooses it. Each hardware unit gets an
+//! instance of its own, which must be deterministic for results to be reproducible.
+//!
+//! | Trait | Decides | One for each | Chosen by |
+//! |---|---|---|---|
+//! | [`SmPolicy`] | Which warps may issue, what bypasses L1, what to prefetch | SM | `sm.mechanism` |
+//! | [`IssuePolicy`] | Which of those warps issues | sub-core | `sm.scheduler` |
+//! | [`ReplacementPolicy`] | Which line is evicted, if any | L1 or L2 slice | `l1.replacement`, `l2.replacement` |
+//! | [`BlockPolicy`] | Which block goes to which SM, and when | GPU | `launch.scheduler` |
+//! | [`AddressPolicy`] | The slice, channel, bank and row of an address | GPU | `address_map.policy` |
+//! | [`DramPolicy`] | Which request is served | DRAM channel | `dram.scheduler` |
 
+mod address;
+mod blocks;
 mod dram;
+mod hooks;
 mod issue;
 mod replacement;
+mod setup;
+mod sm;
 
-use std::sync::Arc;
-
-pub use dram::{DramPolicy, DramQueue, DramRequest};
-pub use issue::{IssuePolicy, ReadyWarps, WarpSlot};
-pub use replacement::ReplacementPolicy;
-
+pub use self::address::{AddressPolicy, Geometry, Location};
+pub use self::blocks::{BlockChoice, BlockPolicy, Offer, SmLoad, WaitingKernel};
+pub(crate) use self::blocks::{Dispatch, Unplaced};
 pub(crate) use self::dram::{Bank, Queued};
+pub use self::dram::{DramPolicy, DramQueue, DramRequest};
+pub(crate) use self::hooks::{Hooks, Instance, Maker, Named, Policies, built_in, maker};
 pub(crate) use self::issue::History;
-use crate::base::unknown;
-
-pub(crate) const ISSUE: Catalogue<dyn IssuePolicy> = Catalogue(issue::BUILT_IN);
-pub(crate) const REPLACEMENT: Catalogue<dyn ReplacementPolicy> = Catalogue(replacement::BUILT_IN);
-pub(crate) const DRAM: Catalogue<dyn DramPolicy> = Catalogue(dram::BUILT_IN);
-
-/// Makes an instance of a policy for each hardware unit that needs one.
-pub(crate) type Maker<T> = Arc<dyn Fn() -> Box<T> + Send + Sync>;
-
-type Named<T> = (&'static str, fn() -> Box<T>);
-
-/// The built-in policies of one kind.
-pub(crate) struct Catalogue<T: ?Sized + 'static>(&'static [Named<T>]);
-
-impl<T: ?Sized> Catalogue<T> {
-    fn find(&self, name: &str) -> Result<fn() -> Box<T>, String> {
-        let found = self.0.iter().find(|(known, _)| *known == name);
-        found.map(|&(_, make)| make).ok_or_else(|| unknown("policy", name, self.0.iter().map(|&(known, _)| known)))
-    }
-
-    pub fn check(&self, name: &str) -> Result<(), String> {
-        self.find(name).map(drop)
-    }
-
-    /// The policy that a valid description names.
-    pub fn maker(&self, name: &str) -> Maker<T> {
-        Arc::new(self.find(name).expect("a Gpu names only known policies"))
-    }
-}
-
-/// The policies of one replay.
-#[derive(Clone)]
-pub(crate) struct Policies {
-    pub issue: Maker<dyn IssuePolicy>,
-    pub l1: Maker<dyn ReplacementPolicy>,
-    pub l2: Maker<dyn ReplacementPolicy>,
-    pub dram: Maker<dyn DramPolicy>,
-}
+pub use self::issue::{IssuePolicy, ReadyWarps, WarpSlot};
+pub use self::replacement::{AccessKind, CacheAccess, Origin, ReplacementPolicy};
+pub(crate) use self::setup::{Blame, Ledger, Patience};
+pub use self::setup::{Count, MechanismCounter, Setup};
+pub use self::sm::{Candidates, L1Access, LookUp, NextInstruction, Prefetches, Route, SmPolicy, WarpState};
+pub use crate::base::{Level, Stall, Stalls};

@@ -71,7 +71,7 @@ impl Loaded {
             tally.caveats.iter().map(|&caveat| (caveat, BTreeSet::new())).collect();
         let fits = || {
             let blocks_per_sm = gpu.blocks_per_sm(launch.block.volume() as u32, launch.registers, launch.shared_bytes);
-            launch.grid.volume() <= u64::from(blocks_per_sm) * u64::from(gpu.0.sm.count)
+            launch.grid.volume() <= u64::from(blocks_per_sm) * u64::from(gpu.parameters.sm.count)
         };
         let applies = |caveat| match caveat {
             Caveat::Polling | Caveat::Sleep => !launch.records_waits,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use warpline_parser::Kernel;
 
-use super::Program;
-use crate::base::{Cycle, KernelSlot, Line};
+use super::{Op, Program};
+use crate::base::{Cycle, KernelSlot, Line, Pc};
 
 pub(crate) struct Loaded {
     pub kernel: Kernel,
@@ -16,12 +16,21 @@ pub(crate) struct Loaded {
     pub serial: u64,
     /// Where its code lies.
     pub code: Line,
+    /// Numbers the kernel functions in the order of their first launches.
+    pub function: u32,
     /// By block and warp: after how many instructions which child is launched, latest first.
     pub children: FxHashMap<(u64, u32), Vec<(u64, ChildId)>>,
     /// How many of its blocks are placed together. It is 1 also if its clusters are incomplete, or fit in no GPC.
     pub cluster_blocks: u32,
     /// When the kernel before it in its stream ended. Only for a programmatic launch can that be unknown.
     pub primary_end: Option<Cycle>,
+}
+
+impl Loaded {
+    #[inline]
+    pub fn pc(&self, op: &Op) -> Pc {
+        Pc::new(self.function, op.position)
+    }
 }
 
 /// A launch from the device, by its position among the launches of the trace.
@@ -52,6 +61,16 @@ impl Loaded {
         let program = Arc::new(Program::decode(&code, gpu, true));
         let kernel = Kernel { launch: Launch::default(), code: Arc::new(code), blocks: Arc::new(NoBlocks) };
         let (slot, code, children) = (KernelSlot(0), Line::CODE, FxHashMap::default());
-        Self { kernel, program, slot, serial: 1, code, children, cluster_blocks: 1, primary_end: Some(Cycle(0)) }
+        Self {
+            kernel,
+            program,
+            slot,
+            serial: 1,
+            code,
+            function: 0,
+            children,
+            cluster_blocks: 1,
+            primary_end: Some(Cycle(0)),
+        }
     }
 }

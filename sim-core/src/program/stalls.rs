@@ -31,7 +31,7 @@ fn pipe_of<'a>(opcode: &Opcode<'_>, pipes: &'a Pipes) -> Option<&'a Pipe> {
 
 /// The pipes of the first GPU that ran code of this architecture, for which the compiler set its stall counts.
 fn compiled_for(architecture: u32) -> Option<Pipes> {
-    Gpu::preset(Gpu::preset_for(architecture)).ok().map(|gpu| gpu.0.pipes)
+    Gpu::preset(Gpu::preset_for(architecture)).ok().map(|gpu| gpu.parameters.pipes)
 }
 
 /// When an instruction issues, as compiled and with the new stall counts, and what a later one has to allow for it.

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use warpline_parser::{Code, Launch};
 
-use super::{Counter, Counters, Histogram, Stall, Stalls};
+use super::{Counter, Counters, Histogram, Level, Stall, Stalls};
 use crate::gpu::Occupancy;
+use crate::policy::MechanismCounter;
 
 /// The result of one launch. It depends on the trace, the GPU and the options, never on the thread count.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,6 +39,9 @@ pub struct KernelResult {
     pub counters: Counters,
     /// Warp cycles by reason: the sum over [`KernelResult::instructions`].
     pub stalls: Stalls,
+    /// The counts of the mechanisms in use, in the order of [`crate::Gpu::mechanism_counters`]. While kernels overlap,
+    /// the one that ends next gets all that mechanisms count.
+    pub mechanism_counts: Vec<(MechanismCounter, u64)>,
     /// The instructions that ran, in order of function and PC.
     pub instructions: Vec<InstructionResult>,
     /// Distributions within the memory system.
@@ -59,11 +63,12 @@ impl KernelResult {
         }
     }
 
-    /// Every counter and stall reason under its full name in Nsight Compute.
+    /// Every counter and stall reason under its full name in Nsight Compute, and then the mechanisms' counters.
     pub fn named_counters(&self) -> impl Iterator<Item = (String, u64)> + '_ {
         let stall_name = |stall: Stall| format!("smsp__warps_issue_stalled_{}.sum", stall.name());
         let counters = self.counters.iter().map(|(counter, count)| (counter.name().to_owned(), count));
-        counters.chain(self.stalls.iter().map(move |(stall, cycles)| (stall_name(stall), cycles)))
+        let stalls = self.stalls.iter().map(move |(stall, cycles)| (stall_name(stall), cycles));
+        counters.chain(stalls).chain(self.mechanism_counts.iter().map(|&(counter, count)| (counter.name(), count)))
     }
 }
 
@@ -92,41 +97,6 @@ pub struct InstructionResult {
     pub bank_conflicts: u64,
 }
 
-/// The farthest place that a load had to go.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Level {
-    /// Shared memory.
-    Shared,
-    /// L1.
-    L1,
-    /// The L2 partition nearest to the SM.
-    L2,
-    /// The other L2 partition.
-    FarL2,
-    /// DRAM.
-    Dram,
-    /// Pinned memory of the host.
-    Host,
-}
-
-impl Level {
-    /// All of them, nearest first.
-    pub const ALL: &[Self] = &[Self::Shared, Self::L1, Self::L2, Self::FarL2, Self::Dram, Self::Host];
-
-    /// A name for output fields.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Shared => "shared",
-            Self::L1 => "l1",
-            Self::L2 => "l2",
-            Self::FarL2 => "far_l2",
-            Self::Dram => "dram",
-            Self::Host => "host",
-        }
-    }
-}
-
 /// Distributions within the memory system, each sized from the GPU's description.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -145,6 +115,22 @@ pub struct MemoryResult {
     pub slice_atomic_cycles: Vec<u64>,
     /// Atomic operations that waited for another lane of their warp, which had the same address.
     pub repeated_atomics: u64,
+    /// The lines on which atomics held L2 longest, longest first. There are at most eight.
+    pub hot_atomics: Vec<HotAtomics>,
+}
+
+/// The atomics on one line. Where many lines are about equally busy, the counts are lower bounds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct HotAtomics {
+    /// The first byte that they changed.
+    pub address: u64,
+    /// The distance from there to the end of the last.
+    pub bytes: u64,
+    /// Operations on a sector. Lanes that share an address each take their own.
+    pub operations: u64,
+    /// The cycles for which they held the line's slice.
+    pub cycles: u64,
 }
 
 /// What a kernel did in one stretch of time.

@@ -3,7 +3,7 @@
 //! Results go out in the order of the launches, so those of all children wait for their parent's. Most counts of a
 //! small kernel are zero, and only the others are kept.
 
-use super::{InstructionResult, KernelResult, MemoryResult};
+use super::{Histogram, InstructionResult, KernelResult, MemoryResult};
 
 pub(crate) struct PackedResult {
     /// The result with its lists of counts emptied, and without its instructions.
@@ -48,13 +48,17 @@ impl PackedResult {
     }
 }
 
-fn lists(memory: &mut MemoryResult) -> impl Iterator<Item = &mut Vec<u64>> {
+/// The histograms, and the other lists of counts.
+pub(super) fn parts(memory: &mut MemoryResult) -> (impl Iterator<Item = &mut Histogram>, [&mut Vec<u64>; 2]) {
     let others =
         [&mut memory.sectors_per_request, &mut memory.wavefronts_per_request, &mut memory.dram_banks_per_request];
     let histograms = memory.latencies.iter_mut().map(|(_, histogram)| histogram).chain(others);
-    histograms
-        .map(|histogram| histogram.counts_mut())
-        .chain([&mut memory.channel_sectors, &mut memory.slice_atomic_cycles])
+    (histograms, [&mut memory.channel_sectors, &mut memory.slice_atomic_cycles])
+}
+
+fn lists(memory: &mut MemoryResult) -> impl Iterator<Item = &mut Vec<u64>> {
+    let (histograms, others) = parts(memory);
+    histograms.map(Histogram::counts_mut).chain(others)
 }
 
 pub(super) fn counts(result: &mut KernelResult) -> impl Iterator<Item = &mut u64> {

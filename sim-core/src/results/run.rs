@@ -69,6 +69,8 @@ pub enum End {
     Finished,
     /// It reached [`crate::Simulator::max_cycles`].
     CycleLimit,
+    /// It reached [`crate::Simulator::max_started_blocks`] or [`crate::Simulator::max_ended_blocks`].
+    BlockLimit,
     /// The [`crate::Observer`] stopped it.
     Interrupted,
 }

@@ -13,11 +13,10 @@ impl KernelResult {
 
         packed::counts(&mut self).for_each(|count| scale(count, work));
         let memory = &mut self.memory;
-        let others =
-            [&mut memory.sectors_per_request, &mut memory.wavefronts_per_request, &mut memory.dram_banks_per_request];
-        let histograms = memory.latencies.iter_mut().map(|(_, histogram)| histogram).chain(others);
-        histograms.for_each(|histogram| scale(histogram.sum_mut(), work));
-        scale(&mut memory.repeated_atomics, work);
+        packed::parts(memory).0.for_each(|histogram| scale(histogram.sum_mut(), work));
+        let hot = memory.hot_atomics.iter_mut().flat_map(|hot| [&mut hot.operations, &mut hot.cycles]);
+        let own = self.mechanism_counts.iter_mut().map(|(_, count)| count);
+        hot.chain(own).chain([&mut memory.repeated_atomics]).for_each(|count| scale(count, work));
         for &counter in Counter::ALL {
             let is_time = matches!(counter, Counter::MaxActiveCycles | Counter::ActiveCycles | Counter::WarpCycles);
             scale(&mut self.counters[counter], if is_time { time } else { work });

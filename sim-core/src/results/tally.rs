@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use warpline_parser::WARP_SIZE;
 
-use super::{Caveat, Counters, Histogram, InstructionResult, Level, MemoryResult};
+use super::{Caveat, Counters, Histogram, InstructionResult, Level, MemoryResult, Stalls};
 use crate::base::{BySlot, Cycle};
 use crate::gpu::Parameters;
 
@@ -35,6 +35,7 @@ impl Tally {
             channel_sectors: vec![0; channels],
             slice_atomic_cycles: vec![0; gpu.l2.slices as usize],
             repeated_atomics: 0,
+            hot_atomics: Vec::new(),
         };
         let instructions = vec![InstructionResult::default(); instructions];
         Self {
@@ -92,3 +93,12 @@ fn least_latency(gpu: &Parameters, level: Level) -> u64 {
 
 /// One host thread's tallies.
 pub(crate) type Tallies = BySlot<Tally>;
+
+impl Tallies {
+    /// The stalls of all instructions of all kernels.
+    pub fn stalls(&self) -> Stalls {
+        let mut sum = Stalls::default();
+        self.iter().flat_map(|tally| &tally.instructions).for_each(|row| sum += &row.stalls);
+        sum
+    }
+}

@@ -166,6 +166,8 @@ impl Sm {
             kernel: kernel.slot,
             block: self.blocks.id(slot),
             index: warp.index,
+            pc: kernel.pc(op),
+            warp: id,
             cache_policy: CachePolicy(*cache_policy),
             ranks: if action == Bulk::Load { receivers } else { 1 },
             mbarrier,

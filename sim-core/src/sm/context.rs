@@ -15,7 +15,7 @@ use crate::results::Tallies;
 /// What all SMs read and none changes.
 pub(crate) struct World<'a> {
     pub gpu: &'a Parameters,
-    pub map: AddressMap,
+    pub map: &'a AddressMap,
     pub kernels: &'a BySlot<Loaded>,
     /// Whether a launch from the host finds all caches empty.
     pub cold: bool,

@@ -10,9 +10,11 @@ mod cluster;
 mod context;
 mod fetch;
 mod issue;
+mod mechanisms;
 mod meeting;
 mod memory;
 mod products;
+mod start;
 mod stuck;
 mod sync;
 mod waiting;
@@ -29,6 +31,7 @@ pub(crate) use self::cluster::Packet;
 pub(crate) use self::context::{Cluster, Event, Output, Placement, World};
 use self::fetch::Fetch;
 use self::issue::{IssueStage, Next};
+use self::mechanisms::state_of;
 pub(crate) use self::memory::SharedBanks;
 use self::memory::{Lsu, constant_offsets};
 use self::products::TensorCores;
@@ -38,10 +41,10 @@ use self::warp::{Blocked, WarpId, Warps};
 pub(crate) use self::warp::{Hold, TraceFault};
 use crate::base::{Agenda, Cycle, Inbox, Mail, Port, Sorter};
 use crate::gpu::Parameters;
-use crate::memory::{Purpose, Response};
+use crate::memory::{AddressMap, Purpose, Response};
 use crate::policy::Policies;
 use crate::program::{Gate, Kind, Loaded, Op};
-use crate::results::Stall;
+use crate::results::{Stall, Stalls};
 
 pub(crate) struct Sm {
     id: usize,
@@ -63,6 +66,8 @@ pub(crate) struct Sm {
     inbox: Inbox<Response>,
     /// The cycles and messages that took work in its last window.
     work: u64,
+    /// Its warp cycles so far, if the block scheduler wants them.
+    pub stalls: Stalls,
 }
 
 /// What the chip gives an SM between two windows.
@@ -79,10 +84,10 @@ enum Message {
 }
 
 impl Sm {
-    pub fn new(id: usize, gpc: u8, gpu: &Parameters, policies: &Policies) -> Self {
+    pub fn new(id: usize, gpc: u8, gpu: &Parameters, map: &AddressMap, policies: &Policies) -> Self {
         Self {
             id,
-            issue: IssueStage::new(gpu, &policies.issue),
+            issue: IssueStage::new(id, gpu, policies),
             warps: Warps::default(),
             fetch: Fetch::new(gpu),
             blocks: Blocks::new(gpu),
@@ -95,9 +100,10 @@ impl Sm {
             network: NetworkPort::new(gpu),
             messages: Agenda::new(),
             adu: Adu::new(&gpu.sm),
-            lsu: Lsu::new(id, gpc, gpu, (policies.l1)()),
+            lsu: Lsu::new(id, gpc, gpu, map, policies),
             inbox: Inbox::default(),
             work: 0,
+            stalls: Stalls::default(),
         }
     }
 
@@ -136,7 +142,10 @@ impl Sm {
             let arrival = self.next_arrival().min(responses.next_arrival());
             work += 1;
             if self.issue.next_issue() < arrival.min(until) {
-                work += self.issue_until(arrival.min(until), world, out);
+                work += match self.lsu.mechanisms.are_in_use() {
+                    false => self.issue_until::<false>(arrival.min(until), world, out),
+                    true => self.issue_until::<true>(arrival.min(until), world, out),
+                };
             }
             let arrival = arrival.min(self.lsu.tma.next_step());
             if arrival >= until {
@@ -169,8 +178,14 @@ impl Sm {
         }
     }
 
+    /// There are two copies of this loop, so that the usual one pays nothing for mechanisms.
     #[inline(never)]
-    fn issue_until(&mut self, mut until: Cycle, world: &World<'_>, out: &mut Output<'_>) -> u64 {
+    fn issue_until<const HAS_MECHANISMS: bool>(
+        &mut self,
+        mut until: Cycle,
+        world: &World<'_>,
+        out: &mut Output<'_>,
+    ) -> u64 {
         let mut work = 0;
         loop {
             let now = self.issue.next_issue();
@@ -182,8 +197,12 @@ impl Sm {
                 let sub_core = due.trailing_zeros() as usize;
                 due &= due - 1;
                 work += 1;
-                let units = (&mut self.warps, &mut self.fetch);
-                if let Some((id, start)) = self.issue.issue(sub_core, units, now, world, out.tallies) {
+                let chosen = match HAS_MECHANISMS {
+                    false => self.issue.select(sub_core, now, None::<fn(u32) -> _>),
+                    true => self.select_with_mechanisms(sub_core, now, world),
+                };
+                let Some(id) = chosen else { continue };
+                if let Some(start) = self.issue.issue(id, (&mut self.warps, &mut self.fetch), now, world, out.tallies) {
                     self.execute(id, (now, start), world, out);
                     // The instruction may have given work to TMA, or to the sub-cores whose turn is yet to come.
                     until = until.min(self.lsu.tma.next_step());
@@ -192,6 +211,16 @@ impl Sm {
                 self.send_fetches(now, out);
             }
         }
+    }
+
+    fn select_with_mechanisms(&mut self, sub_core: usize, now: Cycle, world: &World<'_>) -> Option<WarpId> {
+        let (mechanisms, count) = (&mut self.lsu.mechanisms, self.issue.sub_cores());
+        let state = |slot| state_of(&self.warps[WarpId::new(sub_core, slot, count)], &self.blocks, world, now);
+        let id = self.issue.select(sub_core, now, Some(|slots| mechanisms.select(slots, &state, now)))?;
+        mechanisms.tell(|policy| policy.issued(&state(id.slot())));
+        mechanisms.progress(now);
+        self.issue.look_again(now + 1);
+        Some(id)
     }
 
     /// Hands an instruction that has just issued to the unit that does its work, and moves its warp on.
@@ -223,7 +252,7 @@ impl Sm {
             Kind::Barrier(barrier) => warp.reach_barrier(barrier, kernel.kernel.code.architecture),
             Kind::Fence { acknowledged } => warp.fence(acknowledged, now, op.latency, world.gpu),
             Kind::Asynchronous(work) => self.execute_asynchronous(id, (op, work), (now, start), world, out),
-            Kind::InvalidateL1 => self.lsu.flush_l1(),
+            Kind::InvalidateL1 => self.lsu.flush_l1(kernel.slot, now, out),
             Kind::Sleep if warp.detail().is_none() => warp.pause(now + op.latency, Stall::Sleeping),
             _ => {}
         }
@@ -273,7 +302,13 @@ impl Sm {
             self.send_fetches(now, out);
         } else if let Some(end) = warp.drain(now, world.gpu.sm.exit_cycles, &mut out.tallies[warp.kernel]) {
             self.issue.retire(id);
-            out.events.extend(self.blocks.warp_left(warp.block, end).map(|(at, event)| (at, self.id, event)));
+            self.lsu.mechanisms.tell(|policy| policy.warp_ended(&state_of(warp, &self.blocks, world, now)));
+            if let Some((at, event)) = self.blocks.warp_left(warp.block, end) {
+                out.events.push((at, self.id, event));
+                if self.issue.is_empty() {
+                    self.lsu.clean_l1(warp.kernel, now, out);
+                }
+            }
         }
     }
 
@@ -312,6 +347,9 @@ impl Sm {
             self.issue.set_gate(id, gate, self.lsu.queue_opens(id, gate), now);
         }
         self.lsu.tma.try_again(now);
+        if self.lsu.mechanisms.are_in_use() {
+            self.issue.look_again(now);
+        }
         if response.ticket.is_bulk {
             self.follow_tma(now, world, out);
         }
@@ -324,42 +362,5 @@ impl Sm {
             self.follow_copies(id, now, world, out);
         }
         self.resume_if(Blocked::Scoreboard, id, now, world, out);
-    }
-
-    fn start_block(&mut self, block: Placement, now: Cycle, world: &World<'_>, out: &mut Output<'_>) {
-        let (kernel, slot) = (&world.kernels[block.kernel], usize::from(block.slot));
-        if self.blocks.is_new_kernel(kernel) {
-            self.fetch.start_kernel(kernel, now, world.cold && kernel.kernel.launch.parent.is_none());
-            self.lsu.carve_out(&world.gpu.l1, block.carveout_bytes);
-            // Only a program's first kernel finds the TLBs empty: they reach far, and outlast a flush of the caches.
-            let launch = &world.gpu.launch;
-            let walk_cycles = if world.cold { launch.cold_page_walk_cycles } else { launch.page_walk_cycles };
-            self.lsu.miss_tlb(if kernel.kernel.launch.id == 1 { walk_cycles } else { 0 });
-        }
-        let mut report = |fault| out.events.push((now, self.id, Event::BadTrace(block.kernel, fault)));
-        let opened = match kernel.kernel.blocks.open(block.number) {
-            Ok(opened) => opened,
-            Err(error) => return report(TraceFault::Unreadable(error)),
-        };
-        let barriers = &mut self.barriers[slot];
-        barriers.clear();
-        self.shared_words[slot] = Words::default();
-        for (number, reader) in (0..kernel.kernel.launch.warps_per_block() as u32).zip(opened.warps) {
-            let started = self.blocks.book_warp_start(now);
-            let id = self.issue.admit(started);
-            let warp = self.warps.start(id, kernel, (block.slot, opened.index, number), reader, started);
-            warp.advance(&kernel.program).unwrap_or_else(&mut report);
-            if warp.finished { self.issue.retire(id) } else { warp.member = barriers.add_warp(id) }
-        }
-        let (number, launch) = (block.slot, &kernel.kernel.launch);
-        let rank = if launch.cluster.is_some() { launch.place_in_cluster(opened.index).1 } else { 0 };
-        let ended = self.blocks.start(block, (opened.index, rank), barriers.members(), now);
-        out.events.extend(ended.map(|(at, event)| (at, self.id, event)));
-        if kernel.program.is_asynchronous {
-            self.start_asynchronous(number, kernel.slot, now, world, out);
-        }
-        for member in 0..self.barriers[slot].members() {
-            self.resume(self.barriers[slot].warp(member), now, world, out);
-        }
     }
 }

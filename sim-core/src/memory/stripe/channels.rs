@@ -46,7 +46,7 @@ impl Stripe {
         kernel: KernelSlot,
         cause: &mut Option<Reply>,
     ) -> Option<usize> {
-        let at = self.map.dram_place(self.map.place(line));
+        let at = self.map.dram_place(line, self.map.place(line));
         let channel = &mut self.channels[at.channel];
         let was_idle = channel.is_idle();
         channel.push(Queued { row: at.row, line, bank: at.bank, kernel, sectors, write, fills }, cause);

@@ -2,6 +2,7 @@
 
 use super::{Event, Stripe};
 use crate::base::{Bytes, Cycle, KernelSlot, Line, Sectors, scatter};
+use crate::cache::Requester;
 use crate::memory::address_map::Place;
 use crate::memory::slice::DramAccess;
 
@@ -10,6 +11,8 @@ use crate::memory::slice::DramAccess;
 pub(crate) enum Touch {
     /// A copy engine, which leaves the line in its home slice, and clean.
     Copy { write: bool },
+    /// A copy engine that leaves nothing in L2.
+    Uncached { write: bool },
     /// A kernel that is not replayed.
     Skipped { write: bool },
 }
@@ -27,9 +30,12 @@ impl Stripe {
     /// what it evicts.
     #[inline]
     pub fn touch(&mut self, line: Line, place: Place, touch: Touch, at: Option<Cycle>) {
-        let (Touch::Copy { write } | Touch::Skipped { write }) = touch;
+        let (Touch::Copy { write } | Touch::Uncached { write } | Touch::Skipped { write }) = touch;
         let home = &mut self.slices[self.map.home_slice(place)];
-        if touch == (Touch::Skipped { write: true }) {
+        home.serve(|| Requester::COPY);
+        if touch == (Touch::Uncached { write }) {
+            home.invalidate(line, place.index, if write { Sectors::ALL } else { Sectors::NONE });
+        } else if touch == (Touch::Skipped { write: true }) {
             home.write(line, place.index, Bytes::all_of(Sectors::ALL), &mut self.write_backs);
         } else {
             home.fill(line, place.index, Sectors::ALL, &mut self.write_backs);
@@ -37,6 +43,7 @@ impl Stripe {
         // SMs of both partitions are taken to have read the line. The last to write it was in either, with equal odds.
         let leaves_copy = matches!(touch, Touch::Skipped { .. }) && (!write || scatter(line.0, 2) == 0);
         if let Some(peer) = self.map.peer_slice(place).filter(|_| leaves_copy) {
+            self.slices[peer].serve(|| Requester::COPY);
             self.slices[peer].fill(line, place.index, Sectors::ALL, &mut self.write_backs);
         } else if write {
             self.drop_copy(line, place, Sectors::ALL);

@@ -3,8 +3,8 @@
 use super::{Output, Stripe};
 use crate::base::{Cycle, LINE_BYTES, Line, SECTOR_BYTES, Sectors};
 use crate::cache::Eviction;
-use crate::memory::Ticket;
 use crate::memory::slice::Reader;
+use crate::memory::{Purpose, Ticket};
 
 impl Stripe {
     /// Sets how many lines can persist in each slice.
@@ -39,7 +39,8 @@ impl Stripe {
         if u64::from(ticket.prefetch_sectors) * SECTOR_BYTES > LINE_BYTES && place.stripe == self.id {
             let near = self.map.near_slice(place, ticket.sm);
             let start = self.slices[near].book(Sectors::ALL, now);
-            self.read(near, line, place, Reader::Prefetcher(ticket.kernel), (now, start), out);
+            let prefetch = Ticket { line, sectors: Sectors::ALL, purpose: Purpose::Prefetch, ..*ticket };
+            self.read(near, line, place, Reader::Prefetcher(prefetch), (now, start), out);
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::base::{Agenda, Bytes, Cycle, Inbox, KernelSlot, Line, Mail, Sectors, 
 use crate::cache::Eviction;
 use crate::gpu::Parameters;
 use crate::policy::Policies;
-use crate::results::{Counter, Level, Tallies};
+use crate::results::{Counter, HotAtomics, Level, Tallies};
 
 /// Where a stripe puts what it produces.
 pub(crate) struct Output<'a> {
@@ -31,7 +31,7 @@ enum Event {
     /// A write or an atomic from the other partition reaches its home.
     FarUpdate(Request),
     /// A read from the other partition does.
-    FarRead { line: Line, sectors: Sectors, kernel: KernelSlot },
+    FarRead(Ticket),
     /// Data reaches a slice.
     Fill { slice: u16, line: Line, sectors: Sectors, kernel: KernelSlot, level: Level },
     /// A channel chooses its next request.
@@ -65,16 +65,17 @@ pub(crate) struct Stripe {
 }
 
 impl Stripe {
-    pub fn new(id: usize, gpu: &Parameters, policies: &Policies) -> Self {
-        let map = AddressMap::new(gpu);
-        let channel = |n: usize| Channel::new(gpu, id + n * map.stripes(), (policies.dram)());
+    pub fn new(id: usize, gpu: &Parameters, map: &AddressMap, policies: &Policies) -> Self {
+        let (slices, channels) = (map.slices_per_stripe(), map.channels_per_stripe());
+        let slice = |n: usize| Slice::new(gpu, policies.make(&policies.l2, id * slices + n));
+        let channel = |n| Channel::new(gpu, id + n * map.stripes(), policies.make(&policies.dram, id * channels + n));
         Self {
             id,
-            map,
+            map: map.clone(),
             link_cycles: gpu.in_l2_domain(gpu.l2.link_latency_cycles),
             response_cycles: response_cycles(gpu),
-            slices: (0..map.slices_per_stripe()).map(|_| Slice::new(gpu, (policies.l2)())).collect(),
-            channels: (0..map.channels_per_stripe()).map(channel).collect(),
+            slices: (0..slices).map(slice).collect(),
+            channels: (0..channels).map(channel).collect(),
             inbox: Inbox::default(),
             agenda: Agenda::new(),
             sender: Sender::new(id),
@@ -93,6 +94,11 @@ impl Stripe {
         self.channels.iter_mut().for_each(Channel::reset);
         self.agenda.clear();
         (self.copy_requests, self.has_priorities) = (0, false);
+    }
+
+    /// Moves the lines that a kernel's atomics kept busiest into `found`.
+    pub fn take_hot_lines(&mut self, kernel: KernelSlot, found: &mut Vec<HotAtomics>) {
+        self.slices.iter_mut().for_each(|slice| slice.hot_lines.take(kernel, found));
     }
 
     pub fn next_event(&self) -> Cycle {
@@ -134,14 +140,14 @@ impl Stripe {
     fn handle(&mut self, event: Event, now: Cycle, out: &mut Output<'_>) {
         match event {
             Event::FarUpdate(request) => self.update(request, self.map.place(request.ticket.line), true, now, out),
-            Event::FarRead { line, sectors, kernel } => {
+            Event::FarRead(ticket @ Ticket { line, sectors, kernel, .. }) => {
                 let counters = &mut out.tallies[kernel].counters;
                 counters[Counter::L2FabricSectors] += u64::from(sectors.count());
                 counters[Counter::L2Sectors] += u64::from(sectors.count());
                 let place = self.map.place(line);
                 let home = self.map.home_slice(place);
                 let start = self.slices[home].book(sectors, now);
-                self.read(home, line, place, Reader::Peer { sectors, kernel }, (now, start), out);
+                self.read(home, line, place, Reader::Peer(ticket), (now, start), out);
             }
             Event::Fill { slice, line, sectors, kernel, level } => {
                 let (slice, index) = (usize::from(slice), self.map.place(line).index);
@@ -185,7 +191,8 @@ impl Stripe {
             // Passing it on takes the link, but none of the slice's time.
             let slice = &mut self.slices[near];
             if purpose == Purpose::Write {
-                slice.fill(line, place.index, request.written.whole_sectors(), &mut self.write_backs);
+                slice.serve(|| ticket.requester());
+                slice.pass_write(line, place.index, request.written, &mut self.write_backs);
             }
             self.agenda.push(slice.book_link(flits.into(), now) + self.link_cycles, Event::FarUpdate(request));
             out.tallies[kernel].counters[Counter::L2Sectors] += u64::from(flits);
@@ -208,13 +215,13 @@ impl Stripe {
             self.serve(slice, line, reader, Level::L2, start, out);
             return Sectors::NONE;
         };
-        let (_, kernel) = reader.wants();
+        let kernel = reader.ticket().kernel;
         if fetch.is_empty() {
             // An earlier miss is fetching all of it.
         } else if slice == self.map.home_slice(place) {
             self.send_to_dram(DramAccess { line, sectors: fetch, write: false }, true, kernel, &mut None, now, out);
         } else {
-            self.agenda.push(start + self.link_cycles, Event::FarRead { line, sectors: fetch, kernel });
+            self.agenda.push(start + self.link_cycles, Event::FarRead(Ticket { sectors: fetch, ..*reader.ticket() }));
         }
         fetch.among(lacking)
     }
@@ -233,6 +240,7 @@ impl Stripe {
         counters[Counter::L2Sectors] += u64::from(flits);
         if is_write {
             let start = slice.book_write(written, now);
+            slice.serve(|| ticket.requester());
             let present = slice.write(line, place.index, written, &mut self.write_backs);
             counters[Counter::L2WriteSectors] += u64::from(sectors.count());
             counters[Counter::L2WriteHits] += if present { sectors.count().into() } else { 0 };
@@ -262,11 +270,11 @@ impl Stripe {
             Reader::Sm(reply) => {
                 if matches!(reply.ticket.purpose, Purpose::Atomic | Purpose::Reduction) {
                     let (index, written) = (self.map.place(line).index, Bytes::all_of(reply.ticket.sectors));
-                    self.slices[slice].write(line, index, written, &mut self.write_backs);
+                    self.slices[slice].finish_atomic(line, index, written, &mut self.write_backs);
                 }
                 self.respond(reply, level, at, out);
             }
-            Reader::Peer { sectors, kernel } => {
+            Reader::Peer(Ticket { sectors, kernel, .. }) => {
                 let arrival = self.slices[slice].book_link(sectors.count(), at) + self.link_cycles;
                 let (peer, level) = (slice as u16 ^ 1, level.max(Level::FarL2));
                 self.agenda.push(arrival, Event::Fill { slice: peer, line, sectors, kernel, level });

@@ -5,7 +5,7 @@ use crate::results::{Counters, Tally};
 fn serve<const N: usize>(requests: [Request; N]) -> ([Level; N], Counters) {
     let gpu = Parameters::h100(&[("l2.slices", "2"), ("dram.channels", "1"), ("l2.size_kib", "1"), ("l2.ways", "4")]);
     let (mut stripe, mut tallies, mut regions) =
-        (Stripe::new(0, &gpu, &gpu.policies()), Tallies::default(), Regions::default());
+        (Stripe::new(0, &gpu, &AddressMap::example(&gpu), &gpu.policies()), Tallies::default(), Regions::default());
     tallies.put(KernelSlot(0), Tally::new(&gpu, 0));
     regions.set_window(KernelSlot(0), None);
     let mut now = Cycle(0);

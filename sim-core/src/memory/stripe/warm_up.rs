@@ -11,21 +11,21 @@ impl Stripe {
         for Request { ticket, .. } in requests.iter() {
             let place = self.map.place(ticket.line);
             let near = self.map.near_slice(place, ticket.sm);
-            self.slices[near].prefetch(place.index);
+            self.slices[near].prefetch(ticket.line, place.index);
             if ticket.flits > 0
                 && let Some(peer) = self.map.peer_slice(place)
             {
-                self.slices[peer].prefetch_marks(place.index);
+                self.slices[peer].prefetch_marks(ticket.line, place.index);
             }
         }
         self.agenda.preview(until, |&event| match event {
-            Event::FarUpdate(Request { ticket: Ticket { line, .. }, .. }) | Event::FarRead { line, .. } => {
+            Event::FarUpdate(Request { ticket: Ticket { line, .. }, .. }) | Event::FarRead(Ticket { line, .. }) => {
                 let place = self.map.place(line);
-                self.slices[self.map.home_slice(place)].prefetch(place.index);
+                self.slices[self.map.home_slice(place)].prefetch(line, place.index);
             }
             Event::Fill { slice, line, .. } => {
                 let slice = &self.slices[usize::from(slice)];
-                slice.prefetch(self.map.place(line).index);
+                slice.prefetch(line, self.map.place(line).index);
                 slice.prefetch_readers(line);
             }
             Event::Decide(_) => {}

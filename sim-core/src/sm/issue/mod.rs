@@ -13,7 +13,7 @@ use super::warp::{Blocked, TraceFault, Warp, WarpId, Warps};
 use crate::base::{Cycle, prefetch};
 use crate::gpu::Parameters;
 use crate::gpu::limits::MAX_SUB_CORES;
-use crate::policy::{IssuePolicy, Maker};
+use crate::policy::Policies;
 use crate::program::{Barrier, Gate, Kind, Op};
 use crate::results::{Caveat, Counter, Stall, Tallies};
 
@@ -38,8 +38,9 @@ pub(super) struct IssueStage {
 }
 
 impl IssueStage {
-    pub fn new(gpu: &Parameters, policy: &Maker<dyn IssuePolicy>) -> Self {
-        let sub_cores = (0..gpu.sm.sub_cores).map(|_| SubCore::new(gpu, policy())).collect();
+    pub fn new(sm: usize, gpu: &Parameters, policies: &Policies) -> Self {
+        let count = gpu.sm.sub_cores as usize;
+        let sub_cores = (0..count).map(|n| SubCore::new(gpu, policies.make(&policies.issue, sm * count + n))).collect();
         Self { next_issue: [Cycle::NEVER; MAX_SUB_CORES], sub_cores, next_sub_core: 0 }
     }
 
@@ -96,26 +97,46 @@ impl IssueStage {
         prefetch(&self.sub_cores[..]);
     }
 
-    /// Lets a sub-core issue at `now`, if any of its warps can.
+    /// The warp that a sub-core issues at `now`, if any can and `filter` lets it. [`IssueStage::issue`] must follow.
+    #[inline(always)]
+    pub fn select(
+        &mut self,
+        number: usize,
+        now: Cycle,
+        filter: Option<impl FnOnce(u32) -> Result<u32, Cycle>>,
+    ) -> Option<WarpId> {
+        let slot;
+        (slot, self.next_issue[number % MAX_SUB_CORES]) = self.sub_cores[number].select(now, filter);
+        slot.map(|slot| WarpId::new(number, slot, self.sub_cores()))
+    }
+
+    /// Has the sub-cores look at their ready warps again by `at`, since a mechanism may have changed its mind.
+    pub fn look_again(&mut self, at: Cycle) {
+        let waiting =
+            self.sub_cores.iter().zip(&mut self.next_issue).filter(|(sub_core, _)| sub_core.has_ready_warps());
+        waiting.for_each(|(_, next_issue)| *next_issue = at.min(*next_issue));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.sub_cores.iter().all(|sub_core| sub_core.warps() == 0)
+    }
+
+    /// Issues the next instruction of a warp.
     ///
     /// Most instructions are plain arithmetic and are followed by the next in the code, and this does all that they
-    /// need. For any other it gives the warp and the cycle in which its pipe starts it, and [`IssueStage::move_on`]
+    /// need. For any other it gives the cycle in which its pipe starts it, and [`IssueStage::move_on`]
     /// must follow.
     #[inline(always)]
     pub fn issue(
         &mut self,
-        number: usize,
+        id: WarpId,
         (warps, fetch): (&mut Warps, &mut Fetch),
         now: Cycle,
         world: &World<'_>,
         tallies: &mut Tallies,
-    ) -> Option<(WarpId, Cycle)> {
-        let count = self.sub_cores();
-        let (sub_core, next_issue) = (&mut self.sub_cores[number], &mut self.next_issue[number % MAX_SUB_CORES]);
-        let slot;
-        (slot, *next_issue) = sub_core.select(now);
-        let slot = slot?;
-        let warp = &mut warps[WarpId::new(number, slot, count)];
+    ) -> Option<Cycle> {
+        let (sub_core, next_issue) = (&mut self.sub_cores[id.sub_core()], &mut self.next_issue[id.sub_core()]);
+        let (slot, warp) = (id.slot(), &mut warps[id]);
         let (kernel, tally) = (&world.kernels[warp.kernel], &mut tallies[warp.kernel]);
         let index = warp.index as usize;
         let (op, row) = (&kernel.program.ops[index], &mut tally.instructions[index]);
@@ -132,7 +153,7 @@ impl IssueStage {
 
         if !(op.is_simple && warp.advance_within_run()) {
             warp.accounted = now + 1;
-            return Some((warp.id, start));
+            return Some(start);
         }
         let (next, row) = (&kernel.program.ops[index + 1], &mut tally.instructions[index + 1]);
         warp.accounted = now + u32::from(op.stall);
@@ -234,7 +255,7 @@ mod tests {
     #[test]
     fn a_new_warp_goes_to_the_emptiest_sub_core_and_equals_take_turns() {
         let gpu = Parameters::h100(&[]);
-        let mut stage = IssueStage::new(&gpu, &gpu.policies().issue);
+        let mut stage = IssueStage::new(0, &gpu, &gpu.policies());
         let warps = [(); 5].map(|()| stage.admit(Cycle(0)));
         assert_eq!(warps.map(WarpId::sub_core), [0, 1, 2, 3, 0]);
         stage.retire(warps[2]);

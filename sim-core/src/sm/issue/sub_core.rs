@@ -6,7 +6,7 @@ use super::wheel::Wheel;
 use crate::base::{Cycle, bits};
 use crate::gpu::Parameters;
 use crate::gpu::limits::{MAX_REGISTER_BANKS, MAX_WARPS_PER_SUB_CORE as WARPS};
-use crate::policy::{History, IssuePolicy, ReadyWarps, WarpSlot};
+use crate::policy::{History, Instance, IssuePolicy, ReadyWarps, WarpSlot};
 use crate::program::{Gate, Op};
 use crate::results::{Stall, Stalls};
 
@@ -76,14 +76,14 @@ pub(super) struct SubCore {
     closed_before: [ClosedBefore; WARPS],
     wheel: Wheel,
     history: History,
-    policy: Box<dyn IssuePolicy>,
+    scheduler: Instance<dyn IssuePolicy>,
     /// Whether the policy is greedy, and if so the bit of the warp that it would stay with.
     is_greedy: bool,
     staying: u32,
 }
 
 impl SubCore {
-    pub fn new(gpu: &Parameters, policy: Box<dyn IssuePolicy>) -> Self {
+    pub fn new(gpu: &Parameters, scheduler: Instance<dyn IssuePolicy>) -> Self {
         let mut gates = [Hazard::default(); GATES];
         gates[LIGHT_PIPE].opens = if gpu.pipes.fp32_count > 1 { Cycle(0) } else { Cycle::NEVER };
         Self {
@@ -104,9 +104,9 @@ impl SubCore {
             closed_before: Default::default(),
             wheel: Wheel::new(),
             history: History::default(),
-            is_greedy: policy.stays_until_yield(),
+            is_greedy: scheduler.policy.stays_until_yield(),
             staying: 0,
-            policy,
+            scheduler,
         }
     }
 
@@ -137,13 +137,18 @@ impl SubCore {
         self.wheel.schedule(slot, at, now);
     }
 
-    /// The warp that issues at `now`, if any, and the next cycle in which one might.
+    /// The warp that issues at `now`, if any, and the next cycle in which one might. A `filter` can hold warps back, and
+    /// gives the cycle for another try if it holds back all.
     #[inline(always)]
-    pub fn select(&mut self, now: Cycle) -> (Option<usize>, Cycle) {
+    pub fn select(
+        &mut self,
+        now: Cycle,
+        filter: Option<impl FnOnce(u32) -> Result<u32, Cycle>>,
+    ) -> (Option<usize>, Cycle) {
         let woken = self.wheel.take(now);
         let mut next = self.wheel.next_after(now);
         // A lone warp whose way is clear needs no choosing, and has no wait to explain.
-        if self.wanted == 0 && woken.is_power_of_two() {
+        if filter.is_none() && self.wanted == 0 && woken.is_power_of_two() {
             let slot = woken.trailing_zeros() as usize;
             if self.gates[self.gate_of[slot % WARPS] as usize].opens.max(self.banks.opens) <= now {
                 return (Some(slot), next);
@@ -176,7 +181,11 @@ impl SubCore {
             return (None, next);
         }
         let are_several = |warps: u32| warps & (warps - 1) != 0;
-        let choice = select_unpredictable(eligible & self.staying != 0, self.staying, eligible);
+        let allowed = match filter.map_or(Ok(eligible), |filter| filter(eligible)) {
+            Ok(allowed) => allowed,
+            Err(retry) => return (None, next.min(retry)),
+        };
+        let choice = select_unpredictable(allowed & self.staying != 0, self.staying, allowed);
         let slot = if are_several(choice) { self.ask_policy(choice) } else { choice.trailing_zeros() as usize };
         let gate = self.gate_of[slot % WARPS] as usize;
         self.gates[gate].ready &= !(1 << slot);
@@ -186,8 +195,12 @@ impl SubCore {
 
     #[inline(always)]
     fn ask_policy(&mut self, slots: u32) -> usize {
-        let picked = self.policy.pick(&ReadyWarps { slots, history: &self.history }).index();
-        if slots >> picked & 1 == 1 { picked } else { slots.trailing_zeros() as usize }
+        let picked = self.scheduler.policy.pick(&ReadyWarps { slots, history: &self.history }).index();
+        if slots >> picked & 1 == 1 {
+            return picked;
+        }
+        self.scheduler.blame.report("picked a warp that was not ready");
+        slots.trailing_zeros() as usize
     }
 
     /// Divides the `cycles` for which a warp was ready but did not issue among their reasons.
@@ -278,6 +291,11 @@ impl SubCore {
         self.gates[gate as usize].set(opens, now);
     }
 
+    /// Whether any warp needs no more than its gate and its turn.
+    pub fn has_ready_warps(&self) -> bool {
+        self.wanted != 0
+    }
+
     /// Whether any ready warp is held at `gate`.
     #[inline]
     pub fn waits_at(&self, gate: Gate) -> bool {
@@ -292,11 +310,12 @@ mod tests {
     /// The cycle in which the second of two warps that are ready for `op` issues, and why not in the first.
     fn second_issue(op: Op, changes: &[(&str, &str)]) -> (u64, Stalls) {
         let gpu = Parameters::h100(changes);
+        let policies = gpu.policies();
         let (mut sub_core, mut now, mut stalls) =
-            (SubCore::new(&gpu, (gpu.policies().issue)()), Cycle(0), Stalls::default());
+            (SubCore::new(&gpu, policies.make(&policies.issue, 0)), Cycle(0), Stalls::default());
         (0..2).for_each(|slot| sub_core.wake(slot, op.gate, now, now));
         loop {
-            let (slot, next) = sub_core.select(now);
+            let (slot, next) = sub_core.select(now, None::<fn(u32) -> _>);
             match slot {
                 Some(0) => drop(sub_core.issue(0, &op, now)),
                 Some(slot) => {

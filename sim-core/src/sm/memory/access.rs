@@ -1,7 +1,8 @@
 //! A memory instruction in flight.
 
-use crate::base::{Cycle, KernelSlot};
-use crate::memory::Purpose;
+use crate::base::{Cycle, KernelSlot, Pc};
+use crate::memory::{Purpose, Requester};
+use crate::policy::{AccessKind, Origin};
 use crate::program::{CachePolicy, Gate, Hints, Op, Slots};
 use crate::results::{Counter, Level, Stall};
 use crate::sm::warp::{Warp, WarpId};
@@ -24,12 +25,15 @@ pub(super) struct Access {
     /// Where its hits in L1 are counted.
     pub hit_counter: Option<Counter>,
     pub hints: Hints,
+    /// What mechanisms are told that it does.
+    pub kind: AccessKind,
     pub cache_policy: CachePolicy,
     pub warp: WarpId,
     pub generation: u32,
     pub kernel: KernelSlot,
     /// The instruction's index in the code.
     pub index: u32,
+    pub pc: Pc,
     pub gate: Gate,
     /// The entries of the warp's scoreboard that wait for its result, and the counters that wait for its sources.
     pub writes: Slots,
@@ -48,16 +52,18 @@ pub(super) struct Access {
 impl Access {
     /// The instruction that `warp` issues at `now`, and which leaves its address stage at `start`.
     #[inline]
-    pub fn new(warp: &Warp, op: &Op, (now, start): (Cycle, Cycle)) -> Self {
+    pub fn new(warp: &Warp, (op, pc): (&Op, Pc), (now, start): (Cycle, Cycle)) -> Self {
         Self {
             work: Work::OnChip,
             hit_counter: None,
             hints: Hints::default(),
+            kind: AccessKind::Load,
             cache_policy: CachePolicy::default(),
             warp: warp.id,
             generation: warp.generation,
             kernel: warp.kernel,
             index: warp.index,
+            pc,
             gate: op.gate,
             writes: warp.result_slots(op),
             reads: op.reads,
@@ -68,6 +74,17 @@ impl Access {
             level: None,
             unanswered: 0,
         }
+    }
+
+    /// A prefetch that a mechanism has asked for after this access. No warp waits for it.
+    pub fn prefetch(&self, work: Work) -> Self {
+        let (hints, cache_policy, writes) = Default::default();
+        let (kind, hit_counter, level) = (AccessKind::Prefetch, None, None);
+        Self { work, kind, hit_counter, hints, cache_policy, writes, reads: 0, level, unanswered: 0, ..*self }
+    }
+
+    pub fn requester(&self, sm: usize) -> Requester {
+        Requester { kind: self.kind, origin: Some(Origin { pc: self.pc.address(), sm, warp: self.warp.index() }) }
     }
 
     /// Takes an answer that came from `level` and was in at `received`, and tells whether it was the last.

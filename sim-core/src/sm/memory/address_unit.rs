@@ -9,8 +9,9 @@ use super::shared::SharedBanks;
 use crate::base::SECTOR_BYTES;
 use crate::gpu::Parameters;
 use crate::gpu::limits::MAX_WARPS;
-use crate::memory::{AddressMap, Purpose};
-use crate::program::{Action, CachePolicy, Gate, L1Use, Memory, Op};
+use crate::memory::Purpose;
+use crate::policy::AccessKind;
+use crate::program::{Action, CachePolicy, Gate, Hints, L1Use, Memory, Op};
 use crate::results::{Counter, Level, Tally};
 use crate::sm::context::{Output, World};
 use crate::sm::warp::Warp;
@@ -69,12 +70,11 @@ impl AddressUnit {
             {
                 let tally = &mut out.tallies[access.kernel];
                 access.wavefronts +=
-                    count_shared(destination, warp.mask, memory, access.index, out.shared_banks, tally);
+                    count_shared((destination, warp.mask, memory), access.index, gpu, out.shared_banks, tally);
             }
             is_shared = lines.is_empty();
             let returns_data = !matches!(memory.action, Action::Store | Action::Reduction | Action::Prefetch);
             access.level = returns_data.then_some(if is_shared { Level::Shared } else { Level::L1 });
-            access.hints = memory.hints;
             access.cache_policy = CachePolicy(warp.detail().map_or(0, |detail| detail.cache_policy));
         }
         // The latency of the texture pipe is that of a hit, so it already has L1's.
@@ -101,7 +101,8 @@ impl AddressUnit {
         match memory.space {
             Space::Shared if memory.action == Action::Prefetch => return,
             Space::Shared => {
-                access.wavefronts += count_shared(addresses, mask, memory, access.index, out.shared_banks, tally);
+                access.wavefronts +=
+                    count_shared((addresses, mask, memory), access.index, world.gpu, out.shared_banks, tally);
                 return;
             }
             Space::Local => {
@@ -112,11 +113,14 @@ impl AddressUnit {
                 None => coalescer::global(addresses, mask, memory.lane_bytes, lines),
             },
         }
+        if world.gpu.ideal.coalescing && first == 0 && !memory.action.is_atomic() && access.gate != Gate::Texture {
+            coalescer::pack(lines, memory.lane_bytes);
+        }
         let lines = &mut lines[first..];
         if memory.action.is_atomic() {
             coalescer::count_operations(addresses, mask, lines);
         }
-        count_lines(lines, access, mask, memory, &world.map, tally);
+        count_lines(lines, access, mask, memory, world, tally);
         let wavefronts =
             l1::wavefronts(lines, world.gpu.l1.tags_per_cycle).max(l1::lane_groups(mask, memory.lane_bytes));
         tally.counters[Counter::L1ExtraWavefronts] += u64::from(wavefronts.saturating_sub(1));
@@ -160,13 +164,22 @@ fn count_lines(
     access: &mut Access,
     mask: Mask,
     memory: Memory,
-    map: &AddressMap,
+    world: &World<'_>,
     tally: &mut Tally,
 ) {
     use Counter::*;
     let local = memory.space == Space::Local;
-    let bypasses_l1 = memory.hints.l1 == L1Use::Bypass && !local;
+    let is_held = world.gpu.l1.holds.include(local || access.gate == Gate::Texture);
+    let bypasses_l1 = memory.hints.l1 == L1Use::Bypass && !local || !is_held;
+    access.hints = Hints { l1: if is_held { memory.hints.l1 } else { L1Use::NoAllocate }, ..memory.hints };
+    access.kind = match memory.action {
+        Action::Load | Action::Copy => AccessKind::Load,
+        Action::Prefetch => AccessKind::Prefetch,
+        Action::Store => AccessKind::Store,
+        Action::Atomic | Action::Swap | Action::Count | Action::Reduction => AccessKind::Atomic,
+    };
     access.work = match memory.action {
+        _ if world.gpu.ideal.l1 => Work::OnChip,
         Action::Load | Action::Copy if bypasses_l1 => Work::Direct(Purpose::Read),
         Action::Prefetch if bypasses_l1 => Work::Direct(Purpose::Prefetch),
         Action::Load | Action::Copy | Action::Prefetch => Work::Load,
@@ -194,25 +207,31 @@ fn count_lines(
     let row = &mut tally.instructions[access.index as usize];
     let packed = (mask.count() as u64 * u64::from(memory.lane_bytes)).div_ceil(SECTOR_BYTES);
     row.sectors += sectors;
+    if let Some(counter) = hit_counter.filter(|_| world.gpu.ideal.l1) {
+        tally.counters[counter] += sectors;
+        row.l1_hits += sectors;
+    }
     // The trace does not say how large a texel is.
     row.ideal_sectors += if access.gate == Gate::Texture { sectors } else { packed.min(sectors) };
     if !local {
         tally.memory.sectors_per_request.record(sectors);
-        tally.memory.dram_banks_per_request.record(map.banks_among(lines.iter().map(|access| access.line)));
+        tally.memory.dram_banks_per_request.record(world.map.banks_among(lines.iter().map(|access| access.line)));
     }
 }
 
 /// Counts an access to shared memory by the instruction at `index`, and gives its wavefronts.
 #[inline]
 fn count_shared(
-    addresses: Addresses<'_>,
-    mask: Mask,
-    memory: Memory,
+    (addresses, mask, memory): (Addresses<'_>, Mask, Memory),
     index: u32,
+    gpu: &Parameters,
     banks: &mut SharedBanks,
     tally: &mut Tally,
 ) -> u32 {
-    let cost = banks.wavefronts(addresses, mask, memory);
+    let mut cost = banks.wavefronts(addresses, mask, memory);
+    if gpu.ideal.shared_banks {
+        cost.total -= std::mem::take(&mut cost.conflicts);
+    }
     let (wavefronts, conflicts) = (u64::from(cost.total), u64::from(cost.conflicts));
     tally.counters[Counter::SharedRequests] += 1;
     tally.counters[Counter::SharedWavefronts] += wavefronts;

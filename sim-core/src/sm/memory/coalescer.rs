@@ -21,7 +21,7 @@ fn byte_range(offset: u64, count: u64) -> Bytes {
 
 /// The lines that `count` bytes from `address` lie in, each with its share of them.
 #[inline]
-fn pieces(mut address: u64, mut count: u64) -> impl Iterator<Item = (Line, Bytes)> {
+pub(super) fn pieces(mut address: u64, mut count: u64) -> impl Iterator<Item = (Line, Bytes)> {
     std::iter::from_fn(move || {
         let (line, offset) = (Line::containing(address), address % LINE_BYTES);
         let here = count.min(LINE_BYTES - offset);
@@ -103,6 +103,27 @@ pub(super) fn global(addresses: Addresses<'_>, mask: Mask, lane_bytes: u8, lines
     }
 }
 
+/// Moves the bytes of an access together, as a better layout of the data would.
+///
+/// Think of its lines as laid end to end. Warps whose lanes start at the next word of each line, as those of a
+/// transposition or those that read the next field of a structure, get the next stretch of that. So between them they
+/// still use as many bytes as they did.
+pub(super) fn pack(lines: &mut Vec<LineAccess>, lane_bytes: u8) {
+    let sum = |count: fn(Bytes) -> u32| lines.iter().map(|access| u64::from(count(access.bytes))).sum::<u64>();
+    let bytes = sum(|bytes| bytes.bits().count_ones()).next_multiple_of(SECTOR_BYTES);
+    if sum(|bytes| bytes.sectors().count()) * SECTOR_BYTES == bytes && lines.len() as u64 == bytes.div_ceil(LINE_BYTES)
+    {
+        return;
+    }
+    let touched = std::mem::take(lines);
+    let start = touched[0].bytes.span().start / u64::from(lane_bytes) * bytes;
+    let mut packed = Gatherer::new(lines);
+    for offset in (start..start + bytes).step_by(SECTOR_BYTES as usize) {
+        let line = touched[(offset / LINE_BYTES) as usize % touched.len()].line;
+        packed.add(line.address() + offset % LINE_BYTES, SECTOR_BYTES);
+    }
+}
+
 /// Adds to `lines` those of a texture fetch, given the first and the last texel of each lane.
 pub(super) fn texels(corners: [Addresses<'_>; 2], mask: Mask, lane_bytes: u8, lines: &mut Vec<LineAccess>) {
     let mut lines = Gatherer::new(lines);
@@ -170,6 +191,16 @@ mod tests {
     #[test]
     fn an_access_across_a_sector_boundary_touches_both() {
         assert_eq!(sectors(Addresses::Strided { base: 0x7c, stride: 0x100 }, Mask(1), 8), [(0, 0b1000), (1, 0b0001)]);
+    }
+
+    #[test]
+    fn packed_columns_of_a_matrix_each_fill_another_of_its_rows() {
+        for column in 0..32 {
+            let mut lines = Vec::new();
+            global(Addresses::Strided { base: 4 * column, stride: 4096 }, Mask::FULL, 4, &mut lines);
+            pack(&mut lines, 4);
+            assert_eq!(lines, [LineAccess { line: Line(32 * column), bytes: Bytes([u32::MAX; 4]), operations: 0 }]);
+        }
     }
 
     #[test]

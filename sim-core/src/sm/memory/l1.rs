@@ -4,26 +4,65 @@ use warpline_parser::{Mask, WARP_SIZE};
 
 use super::coalescer::LineAccess;
 use crate::base::{Bytes, LINE_BYTES, Line, Sectors, scatter};
-use crate::cache::{Eviction, Misses, Set, TagStore};
+use crate::cache::{Allocation, Entry, Eviction, Misses, Requester, Set, TagStore};
 use crate::gpu::limits::MAX_L1_TAGS_PER_CYCLE;
-use crate::gpu::parameters;
-use crate::policy::ReplacementPolicy;
+use crate::gpu::parameters::{self, Spaces, Stores};
+use crate::policy::{Instance, ReplacementPolicy};
 
 pub(super) struct L1 {
     tags: TagStore,
     /// A waiting load is known by its slot in the load-store unit.
     misses: Misses<u32>,
+    lines: u64,
+    fill_bytes: u32,
+    writes_back: Spaces,
+    stores: Stores,
+    /// Lines that have left, until the load-store unit has seen to them. Clean ones are listed only if it wants them.
+    pub evicted: Vec<Entry>,
+    lists_clean_lines: bool,
+}
+
+/// What has become of a store in L1.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Stored {
+    pub was_present: bool,
+    /// Whether it stays there for now, so that L2 need not hear of it.
+    pub is_kept: bool,
 }
 
 impl L1 {
-    pub fn new(l1: &parameters::L1, policy: Box<dyn ReplacementPolicy>) -> Self {
-        Self { tags: TagStore::new(0, l1.ways, policy), misses: Misses::default() }
+    pub fn new(l1: &parameters::L1, policy: Instance<dyn ReplacementPolicy>, lists_clean_lines: bool) -> Self {
+        let &parameters::L1 { ways, fill_bytes, writes_back, stores, .. } = l1;
+        let (tags, misses) = (TagStore::new(0, ways, policy), Misses::default());
+        Self { tags, misses, lines: 0, fill_bytes, writes_back, stores, evicted: Vec::new(), lists_clean_lines }
     }
 
-    /// Empties the cache, and gives it the room that shared memory leaves.
-    pub fn carve_out(&mut self, l1: &parameters::L1, shared_bytes: u32) {
+    /// Gives the cache the room that shared memory leaves, and tells whether that has emptied it. If it `may_keep` its
+    /// lines, only a change of size does.
+    pub fn carve_out(&mut self, l1: &parameters::L1, shared_bytes: u32, may_keep: bool) -> bool {
         let bytes = (l1.size_kib.saturating_sub(l1.reserved_kib) * 1024).saturating_sub(shared_bytes);
-        self.tags.resize(u64::from(bytes) / LINE_BYTES);
+        let lines = u64::from(bytes) / LINE_BYTES;
+        let empties = std::mem::replace(&mut self.lines, lines) != lines || !may_keep;
+        if empties {
+            self.tags.resize(lines);
+        }
+        empties
+    }
+
+    /// Makes all dirty lines clean, and gives those of global memory with their dirty sectors.
+    pub fn clean(&mut self) -> Vec<(Line, Sectors)> {
+        let mut dirty = Vec::new();
+        if self.writes_back == Spaces::All {
+            self.tags
+                .clean_all(|entry| dirty.extend((!entry.line().is_local()).then(|| (entry.line(), entry.dirty()))));
+        }
+        dirty
+    }
+
+    /// Says for whom the next look-ups are.
+    #[inline]
+    pub fn serve(&mut self, is_fill: bool, requester: impl FnOnce() -> Requester) {
+        self.tags.serve(is_fill, requester);
     }
 
     /// Lines are shuffled within each 16 KiB, so contiguous data still fills all sets evenly. What does not fit then
@@ -32,7 +71,7 @@ impl L1 {
     fn set_of(&self, line: Line) -> Set {
         const GROUP: u64 = 128;
         let within = (line.0 ^ u64::from(scatter(line.0 / GROUP, GROUP as u32))) * 5 % GROUP;
-        self.tags.set_by_remainder(Line(line.0 / GROUP * GROUP + within))
+        self.tags.set_by_remainder(line, line.0 / GROUP * GROUP + within)
     }
 
     pub fn flush(&mut self) {
@@ -58,7 +97,7 @@ impl L1 {
         self.tags.look_up(self.set_of(line), line).map_or(bytes.sectors(), |mut way| {
             way.prioritize(eviction);
             // A global sector must be whole to hit. Of local memory, the bytes that were written are enough.
-            let needed = if line < Line::LOCAL_MEMORY { bytes.sectors() } else { bytes.sectors_beyond(way.written()) };
+            let needed = if line.is_local() { bytes.sectors_beyond(way.written()) } else { bytes.sectors() };
             needed.without(way.entry().valid())
         })
     }
@@ -68,16 +107,27 @@ impl L1 {
     #[inline]
     pub fn load(&mut self, line: Line, bytes: Bytes, eviction: Eviction, waiter: u32) -> Option<Sectors> {
         let lacking = self.lacking(line, bytes, eviction);
-        (!lacking.is_empty()).then(|| self.misses.wait(line, lacking, lacking, waiter))
+        (!lacking.is_empty()).then(|| self.misses.wait(line, lacking, lacking.widened_to(self.fill_bytes), waiter))
     }
 
-    /// Keeps the bytes of a store without fetching the rest, and tells whether their line was present.
+    /// Takes the bytes of a store, without fetching the rest.
     #[inline]
-    pub fn store(&mut self, line: Line, bytes: Bytes, eviction: Eviction) -> bool {
-        let (mut way, evicted) = self.tags.allocate(self.set_of(line), line);
+    pub fn store(&mut self, line: Line, bytes: Bytes, eviction: Eviction) -> Stored {
+        let (set, is_kept) = (self.set_of(line), self.writes_back.include(line.is_local()));
+        let allocation = self.tags.for_store(set, line, bytes, if is_kept { Stores::Allocate } else { self.stores });
+        let Some(Allocation { mut way, was_present, evicted }) = allocation else { return Stored::default() };
         way.write(bytes);
         way.prioritize(eviction);
-        evicted.is_none()
+        way.mark_dirty(if is_kept { bytes.sectors() } else { Sectors::NONE });
+        self.list(evicted);
+        Stored { was_present, is_kept }
+    }
+
+    #[inline]
+    fn list(&mut self, evicted: Entry) {
+        if !evicted.dirty().is_empty() || self.lists_clean_lines && !evicted.is_empty() {
+            self.evicted.push(evicted);
+        }
     }
 
     /// Drops sectors that an atomic is about to change in L2.
@@ -91,9 +141,11 @@ impl L1 {
     /// Takes sectors from L2, and pushes the loads that now have all that they need of this line onto `served`.
     #[inline]
     pub fn fill(&mut self, line: Line, sectors: Sectors, eviction: Eviction, served: &mut Vec<u32>) {
-        let (mut way, _) = self.tags.allocate(self.set_of(line), line);
-        way.validate(sectors);
-        way.prioritize(eviction);
+        if let Some(Allocation { mut way, evicted, .. }) = self.tags.allocate(self.set_of(line), line) {
+            way.validate(sectors);
+            way.prioritize(eviction);
+            self.list(evicted);
+        }
         self.misses.fill(line, sectors, served);
     }
 }
@@ -142,7 +194,8 @@ mod tests {
 
     fn l1() -> L1 {
         let gpu = Parameters::h100(&[]);
-        L1::new(&gpu.l1, (gpu.policies().l1)())
+        let policies = gpu.policies();
+        L1::new(&gpu.l1, policies.make(&policies.l1, 0), false)
     }
 
     #[test]
@@ -160,7 +213,7 @@ mod tests {
     fn a_partly_written_sector_hits_only_in_local_memory() {
         let mut l1 = l1();
         let misses = [Line(9), Line::LOCAL_MEMORY]
-            .map(|line| !l1.store(line, WORD, Normal) && l1.load(line, WORD, Normal, 0).is_some());
+            .map(|line| !l1.store(line, WORD, Normal).was_present && l1.load(line, WORD, Normal, 0).is_some());
         assert_eq!(misses, [true, false]);
     }
 

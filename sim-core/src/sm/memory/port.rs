@@ -25,7 +25,7 @@ pub(super) struct CrossbarPort {
 }
 
 impl CrossbarPort {
-    pub fn new(sm: usize, gpc: u8, gpu: &Parameters) -> Self {
+    pub fn new(sm: usize, gpc: u8, gpu: &Parameters, map: &AddressMap) -> Self {
         let sector = |bytes_per_cycle: f64| Ticks::from_cycles(SECTOR_BYTES as f64 / bytes_per_cycle);
         Self {
             sm: sm as u16,
@@ -40,7 +40,7 @@ impl CrossbarPort {
             ingress_sector: sector(gpu.crossbar.response_bytes_per_cycle),
             min_write_flits: gpu.crossbar.min_write_sectors,
             latency_cycles: gpu.crossbar.latency_cycles,
-            map: AddressMap::new(gpu),
+            map: map.clone(),
             sender: Sender::new(sm),
         }
     }
@@ -48,6 +48,14 @@ impl CrossbarPort {
     /// Makes the next read or atomic, and so all behind it, wait for a walk of the page tables.
     pub fn miss_tlb(&mut self, walk_cycles: u32) {
         self.walk_cycles = walk_cycles;
+    }
+
+    pub fn sm(&self) -> usize {
+        self.sm.into()
+    }
+
+    pub fn free_reads(&self) -> u32 {
+        self.read_credits.max(0) as u32
     }
 
     #[inline]
@@ -143,7 +151,8 @@ mod tests {
 
     fn port(changes: &[(&str, &str)]) -> (CrossbarPort, Mail<Request>) {
         let gpu = Parameters::h100(changes);
-        (CrossbarPort::new(0, 0, &gpu), Mail::new(AddressMap::new(&gpu).stripes()))
+        let map = AddressMap::example(&gpu);
+        (CrossbarPort::new(0, 0, &gpu, &map), Mail::new(map.stripes()))
     }
 
     #[test]

@@ -8,13 +8,13 @@ use std::collections::VecDeque;
 use warpline_parser::Transfers;
 
 use super::port::CrossbarPort;
-use crate::base::{Bytes, Cycle, KernelSlot, LINE_BYTES, Line, Port, Slab, Ticks};
+use crate::base::{Bytes, Cycle, KernelSlot, LINE_BYTES, Line, Pc, Port, Slab, Ticks};
 use crate::gpu::parameters;
 use crate::memory::{Purpose, Request, Ticket};
 use crate::program::{Bulk, CachePolicy};
 use crate::results::Counter;
 use crate::sm::context::{BlockId, Output};
-use crate::sm::warp::Hold;
+use crate::sm::warp::{Hold, WarpId};
 
 const REQUESTS_PER_STEP: usize = 16;
 /// The other receivers of a multicast hear of its data in pieces of this many sectors.
@@ -28,6 +28,8 @@ pub(crate) struct Job {
     pub block: BlockId,
     /// The instruction's index in the code.
     pub index: u32,
+    pub pc: Pc,
+    pub warp: WarpId,
     pub cache_policy: CachePolicy,
     /// The blocks that get the data of a load, a bit for each rank, and the offset of their mbarrier.
     pub ranks: u32,
@@ -153,7 +155,8 @@ impl Tma {
             self.wavefronts += u64::from(flits > 0);
             let (access, eviction) = (self.current, job.cache_policy.eviction(line).unwrap_or_default());
             let ticket = port.ticket(line, sectors, purpose, job.kernel);
-            let ticket = Ticket { access, flits, eviction, is_bulk: true, ..ticket };
+            let ticket =
+                Ticket { access, pc: job.pc, warp: job.warp.index() as u8, flits, eviction, is_bulk: true, ..ticket };
             out.tallies[job.kernel].unanswered += 1;
             port.send(Request { ticket, written: bytes }, self.requests.book(now, interval), out.requests);
         }

@@ -186,7 +186,7 @@ pub(crate) struct Warp {
 
     batch: Batch,
     reader: Option<Box<dyn WarpReader>>,
-    started: Cycle,
+    pub started: Cycle,
     /// Tells this warp from those that had its slot before.
     pub generation: u32,
     /// Lanes that have not exited, and those of them that wait at a barrier for the rest of the warp.

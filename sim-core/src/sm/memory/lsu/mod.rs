@@ -3,6 +3,8 @@
 //! It works in order, so the cycle in which it takes an instruction is known as soon as that issues, unless an earlier
 //! instruction is waiting for the crossbar to take more requests.
 
+mod lines;
+
 use std::collections::VecDeque;
 
 use super::access::{Access, Work};
@@ -12,14 +14,15 @@ use super::l1::L1;
 use super::port::CrossbarPort;
 use super::queue::Queue;
 use super::tma::Tma;
-use crate::base::{Cycle, KernelSlot, Line, Mail, Port, Sectors, Slab, Ticks, prefetch};
+use crate::base::{Cycle, KernelSlot, Line, Mail, Port, Slab, Ticks, prefetch};
 use crate::gpu::limits::MAX_IN_FLIGHT;
 use crate::gpu::{Parameters, parameters};
-use crate::memory::{Purpose, Request, Response, Ticket};
-use crate::policy::ReplacementPolicy;
-use crate::program::{Gate, Hints, Kind, L1Use, Op, Slots};
+use crate::memory::{AddressMap, Purpose, Request, Response, Ticket};
+use crate::policy::Policies;
+use crate::program::{Gate, Kind, Op, Slots};
 use crate::results::{Counter, Stall};
 use crate::sm::context::{Output, World};
+use crate::sm::mechanisms::Mechanisms;
 use crate::sm::warp::{Warp, WarpId, Warps};
 
 pub(crate) struct Lsu {
@@ -30,6 +33,7 @@ pub(crate) struct Lsu {
     l1: L1,
     port: CrossbarPort,
     pub tma: Tma,
+    pub mechanisms: Mechanisms,
     /// The wavefronts that its own instructions have taken.
     wavefronts: u64,
     /// The lines of the instruction at hand.
@@ -43,13 +47,14 @@ pub(crate) struct Lsu {
 }
 
 impl Lsu {
-    pub fn new(sm: usize, gpc: u8, gpu: &Parameters, policy: Box<dyn ReplacementPolicy>) -> Self {
+    pub fn new(sm: usize, gpc: u8, gpu: &Parameters, map: &AddressMap, policies: &Policies) -> Self {
         Self {
             address_unit: AddressUnit::new(sm, gpu),
             queues: (0..3 * gpu.sm.sub_cores).map(|_| Queue::new(gpu.lsu.queue_instructions)).collect(),
             pipe: Port::default(),
-            l1: L1::new(&gpu.l1, policy),
-            port: CrossbarPort::new(sm, gpc, gpu),
+            l1: L1::new(&gpu.l1, policies.make(&policies.l1, sm), !policies.sm.is_empty()),
+            port: CrossbarPort::new(sm, gpc, gpu, map),
+            mechanisms: Mechanisms::new(sm, policies),
             tma: Tma::default(),
             wavefronts: 0,
             lines: Vec::new(),
@@ -60,17 +65,21 @@ impl Lsu {
         }
     }
 
-    /// Empties L1, and gives it the room that shared memory leaves.
-    pub fn carve_out(&mut self, l1: &parameters::L1, shared_bytes: u32) {
-        self.l1.carve_out(l1, shared_bytes);
+    /// Gives L1 the room that shared memory leaves for a new kernel. Unless it `may_keep` its lines, it is emptied.
+    pub fn carve_out(&mut self, l1: &parameters::L1, shared_bytes: u32, may_keep: bool, now: Cycle) {
+        if self.l1.carve_out(l1, shared_bytes, may_keep) {
+            self.mechanisms.tell(|policy| policy.emptied(now.0));
+        }
     }
 
     pub fn miss_tlb(&mut self, walk_cycles: u32) {
         self.port.miss_tlb(walk_cycles);
     }
 
-    pub fn flush_l1(&mut self) {
+    pub fn flush_l1(&mut self, kernel: KernelSlot, now: Cycle, out: &mut Output<'_>) {
+        self.clean_l1(kernel, now, out);
         self.l1.flush();
+        self.mechanisms.tell(|policy| policy.emptied(now.0));
     }
 
     #[inline]
@@ -115,14 +124,15 @@ impl Lsu {
     /// Takes a memory instruction or a shuffle, with the cycles in which it issued and leaves its address stage.
     #[inline(never)]
     pub fn issue(&mut self, warp: &mut Warp, op: &Op, times: (Cycle, Cycle), world: &World<'_>, out: &mut Output<'_>) {
-        let mut access = Access::new(warp, op, times);
+        let kernel = &world.kernels[warp.kernel];
+        let mut access = Access::new(warp, (op, kernel.pc(op)), times);
         self.lines.clear();
         if let Kind::Memory(memory) = op.kind {
             self.address_unit.describe(&mut access, &mut self.lines, warp, (memory, op.address_operands), world, out);
         } else {
             out.tallies[warp.kernel].counters[Counter::SharedWavefronts] += u64::from(!warp.mask.is_empty());
         }
-        let lists = &world.kernels[warp.kernel].program.registers;
+        let lists = &kernel.program.registers;
         warp.scoreboard.raise(access.writes, lists);
         warp.scoreboard.raise(Slots::counters(access.reads), lists);
         self.queue(warp.id, op.gate).enter();
@@ -187,66 +197,8 @@ impl Lsu {
         if access.unanswered == 0 {
             complete(&access, warp, world, out);
         }
-    }
-
-    /// Takes each line through L1, and sends L2 what it must know or supply.
-    fn send_lines(&mut self, access: &mut Access, start: Cycle, out: &mut Output<'_>) {
-        let (slot, tally) = (self.in_flight.next_slot(), &mut out.tallies[access.kernel]);
-        let Hints { l1, l1_eviction, l2_eviction, prefetch_sectors } = access.hints;
-        let (mut hits, allocates) = (0, l1 != L1Use::NoAllocate);
-        if self.lines.len() > 1 && matches!(access.work, Work::Load | Work::Store) {
-            self.lines.iter().for_each(|access| self.l1.prefetch(access.line));
-        }
-        for &LineAccess { line, bytes, operations } in &self.lines {
-            let sectors = bytes.sectors();
-            let (purpose, sectors, flits) = match access.work {
-                Work::Load if !allocates => {
-                    let lacking = self.l1.lacking(line, bytes, l1_eviction);
-                    hits += sectors.count() - lacking.count();
-                    (Purpose::Read, lacking, 0)
-                }
-                Work::Load => {
-                    let miss = self.l1.load(line, bytes, l1_eviction, slot);
-                    let fetch = miss.unwrap_or(Sectors::NONE);
-                    access.unanswered += u16::from(miss.is_some());
-                    hits += sectors.count() - fetch.count();
-                    (Purpose::Fill, fetch, 0)
-                }
-                Work::Store => {
-                    if allocates {
-                        hits += if self.l1.store(line, bytes, l1_eviction) { sectors.count() } else { 0 };
-                    } else {
-                        self.l1.invalidate(line, sectors);
-                    }
-                    if self.port.combine(line, bytes, start) {
-                        continue;
-                    }
-                    (Purpose::Write, sectors, sectors.count() as u8)
-                }
-                Work::Direct(purpose @ (Purpose::Read | Purpose::Prefetch)) => (purpose, sectors, 0),
-                Work::OnChip => continue,
-                Work::Direct(purpose) => {
-                    self.l1.invalidate(line, sectors);
-                    (purpose, sectors, operations.max(sectors.count() as u8))
-                }
-            };
-            if !sectors.is_empty() {
-                access.unanswered += u16::from(purpose != Purpose::Fill);
-                tally.unanswered += 1;
-                let eviction = access.cache_policy.eviction(line).unwrap_or(l2_eviction);
-                let ticket = Ticket {
-                    access: slot,
-                    flits,
-                    eviction,
-                    prefetch_sectors,
-                    ..self.port.ticket(line, sectors, purpose, access.kernel)
-                };
-                self.port.send(Request { ticket, written: bytes }, start, out.requests);
-            }
-        }
-        tally.instructions[access.index as usize].l1_hits += u64::from(hits);
-        if let Some(counter) = access.hit_counter {
-            tally.counters[counter] += u64::from(hits);
+        if self.mechanisms.are_in_use() {
+            self.send_prefetches(&access, start, out);
         }
     }
 
@@ -286,10 +238,13 @@ impl Lsu {
             self.tma.receive(&ticket, received, out);
         } else if ticket.purpose == Purpose::Fill {
             // The load that asked for these sectors is still waiting for them.
-            let eviction = self.in_flight[ticket.access].hints.l1_eviction;
-            self.l1.fill(ticket.line, ticket.sectors, eviction, &mut self.answered);
+            let access = &self.in_flight[ticket.access];
+            self.l1.serve(true, || access.requester(ticket.sm.into()));
+            self.l1.fill(ticket.line, ticket.sectors, access.hints.l1_eviction, &mut self.answered);
+            self.follow_evictions(ticket.kernel, now, out);
+            self.mechanisms.tell(|policy| policy.filled(ticket.line.address(), level, now.0));
             self.answered.retain(|&slot| self.in_flight[slot].take_answer(received, level));
-        } else if self.in_flight[ticket.access].take_answer(received, level) {
+        } else if ticket.access != Ticket::NO_ACCESS && self.in_flight[ticket.access].take_answer(received, level) {
             self.answered.push(ticket.access);
         }
     }

@@ -15,7 +15,7 @@ impl<K, const N: usize> Counts<K, N> {
         self.0.iter().sum()
     }
 
-    pub(super) fn values_mut(&mut self) -> impl Iterator<Item = &mut u64> {
+    pub(crate) fn values_mut(&mut self) -> impl Iterator<Item = &mut u64> {
         self.0.iter_mut()
     }
 }

@@ -1,0 +1,118 @@
+//! The state of one line in a cache.
+
+use super::priority::{Eviction, Priorities};
+use crate::base::{Bytes, Line, Sectors};
+
+/// A line with the state of its sectors, packed into a word. Zero is an empty way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Entry(pub(super) u64);
+
+impl Entry {
+    const PARTLY_WRITTEN: u64 = 1 << 8;
+    const PRESENT: u64 = 1 << 15;
+    const TAG_SHIFT: u32 = 64 - Line::BITS;
+
+    pub(super) fn of(line: Line) -> Self {
+        Self(line.0 << Self::TAG_SHIFT | Self::PRESENT)
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub fn line(self) -> Line {
+        Line(self.0 >> Self::TAG_SHIFT)
+    }
+
+    pub fn valid(self) -> Sectors {
+        Sectors(self.0 as u8 & 0xf)
+    }
+
+    pub fn is_partly_written(self) -> bool {
+        self.0 & Self::PARTLY_WRITTEN != 0
+    }
+
+    /// The sectors that are dirty only in part.
+    pub fn incomplete(self) -> Sectors {
+        self.dirty().without(self.valid())
+    }
+
+    #[inline]
+    pub(super) fn holds(word: u64, line: Line) -> bool {
+        word >> 15 == line.0 << 1 | 1
+    }
+
+    pub fn dirty(self) -> Sectors {
+        Sectors(self.0 as u8 >> 4)
+    }
+}
+
+/// A line in the cache, open for change.
+pub(crate) struct Way<'a> {
+    pub(super) word: &'a mut u64,
+    /// Its number among all ways of the cache.
+    pub(super) number: usize,
+    pub(super) written: &'a mut Vec<Bytes>,
+    pub(super) priorities: &'a mut Priorities,
+}
+
+impl Way<'_> {
+    pub fn entry(&self) -> Entry {
+        Entry(*self.word)
+    }
+
+    /// The bytes that were written to sectors which were not valid.
+    #[inline]
+    pub fn written(&self) -> Bytes {
+        if self.entry().is_partly_written() { self.written[self.number] } else { Bytes::default() }
+    }
+
+    /// Takes a write without fetching. A sector becomes valid once all its bytes have been written. Tells whether the
+    /// line has just become partly written.
+    #[inline]
+    pub fn write(&mut self, bytes: Bytes) -> bool {
+        let was_partly_written = self.entry().is_partly_written();
+        self.validate(bytes.whole_sectors());
+        if !bytes.sectors().without(self.entry().valid()).is_empty() {
+            let written = self.written().with(bytes);
+            if self.written.len() <= self.number {
+                self.written.resize(self.number + 1, Bytes::default());
+            }
+            self.written[self.number] = written;
+            *self.word |= Entry::PARTLY_WRITTEN;
+            self.validate(written.whole_sectors());
+        }
+        self.entry().is_partly_written() && !was_partly_written
+    }
+
+    /// Gives the line the eviction priority that an access to it asks for.
+    #[inline]
+    pub fn prioritize(&mut self, eviction: Eviction) {
+        self.priorities.apply(self.word, eviction);
+    }
+
+    pub fn validate(&mut self, sectors: Sectors) {
+        *self.word |= u64::from(sectors.0);
+    }
+
+    pub fn invalidate(&mut self, sectors: Sectors) {
+        *self.word &= !(u64::from(sectors.0) | Entry::PARTLY_WRITTEN);
+    }
+
+    pub fn mark_dirty(&mut self, sectors: Sectors) {
+        *self.word |= u64::from(sectors.0) << 4;
+    }
+
+    /// Takes note that the dirty sectors have been made whole, and gives those that were not.
+    pub fn complete(&mut self) -> Sectors {
+        let incomplete = self.entry().incomplete();
+        *self.word &= !Entry::PARTLY_WRITTEN;
+        self.validate(incomplete);
+        incomplete
+    }
+
+    pub fn clean(&mut self) {
+        self.complete();
+        *self.word &= !0xf0;
+    }
+}

@@ -1,0 +1,76 @@
+//! How a tag store talks to its replacement policy.
+
+use super::tags::Set;
+use crate::base::Line;
+use crate::policy::{AccessKind, CacheAccess, Instance, Origin, ReplacementPolicy};
+
+/// On whose behalf a cache works.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Requester {
+    pub kind: AccessKind,
+    pub origin: Option<Origin>,
+}
+
+impl Requester {
+    pub const COPY: Self = Self { kind: AccessKind::Copy, origin: None };
+}
+
+/// Checks the policy's answers, and spares one that sees only its words all other calls.
+pub(super) struct Replacement {
+    instance: Instance<dyn ReplacementPolicy>,
+    pub listens: bool,
+    /// Of the access at hand, if the policy listens.
+    pub requester: Requester,
+    pub is_fill: bool,
+}
+
+impl Replacement {
+    pub fn new(instance: Instance<dyn ReplacementPolicy>) -> Self {
+        Self { listens: !instance.policy.sees_only_words(), instance, requester: Requester::COPY, is_fill: false }
+    }
+
+    #[inline]
+    pub fn policy(&mut self) -> &mut dyn ReplacementPolicy {
+        &mut *self.instance.policy
+    }
+
+    #[inline]
+    pub fn announce(&mut self, line: Line, set: Set, sets: usize, is_present: bool) {
+        if self.listens {
+            let (Requester { kind, origin }, line, set) = (self.requester, line.address(), set.index());
+            self.instance.policy.access(&CacheAccess {
+                line,
+                set,
+                sets,
+                is_present,
+                is_fill: self.is_fill,
+                kind,
+                origin,
+            });
+        }
+    }
+
+    #[inline]
+    pub fn victim(&mut self, words: &mut [u64]) -> usize {
+        let way = self.instance.policy.victim(words);
+        if way < words.len() { way } else { self.refuse("way", way, words.len()) }
+    }
+
+    #[inline]
+    pub fn set_of(&self, line: Line, usual: usize, sets: usize) -> usize {
+        if !self.listens {
+            return usual;
+        }
+        let set = self.instance.policy.set_of(line.address(), usual, sets);
+        if set < sets { set } else { self.refuse("set", set, sets) }
+    }
+
+    /// Reports an impossible choice, and gives one to go on with.
+    #[cold]
+    fn refuse(&self, what: &str, choice: usize, count: usize) -> usize {
+        self.instance
+            .blame
+            .report(format_args!("chose {what} {choice} of a cache, which offered only 0 to {}", count - 1));
+        0
+    }
+}
