@@ -60,8 +60,11 @@ def sweep(
     *,
     gpu: FilePath | None = None,
     set: Mapping[str, Value] | None = None,
+    baseline: Mapping[str, Value] | None = None,
     cold: bool = False,
+    launch_overhead: bool = True,
     by_kernel: bool = False,
+    by_function: bool = False,
     jobs: int | None = None,
     store: FilePath | None = None,
 ) -> list[Record]:
@@ -72,7 +75,9 @@ def sweep(
     options = _model_options(gpu, set, cold) + _option("jobs", jobs) + _option("store", store)
     for key, values in vary.items():
         options += _option("vary", f"{key}={values if isinstance(values, str) else ','.join(map(_text, values))}")
-    options += _flag("by-kernel", by_kernel)
+    options += [f"--baseline={key}={_text(value)}" for key, value in (baseline or {}).items()]
+    options += _flag("no-launch-overhead", not launch_overhead)
+    options += _flag("by-kernel", by_kernel) + _flag("by-function", by_function)
     paths = [traces] if isinstance(traces, str | os.PathLike) else traces
     return _records(_run(["sweep", "--csv=-", *options], paths))
 

@@ -48,6 +48,11 @@ impl Output {
         Self::check(path, inputs, precious::kept_from_traces).with_context(|| cannot_write(path))
     }
 
+    /// The same check for a PDF.
+    pub(crate) fn for_pdf(path: &Path, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<Self> {
+        Self::check(path, inputs, precious::kept_from_pdfs).with_context(|| cannot_write(path))
+    }
+
     fn check(path: &Path, inputs: impl IntoIterator<Item = impl AsRef<Path>>, guard: Guard) -> Result<Self> {
         if path == Path::new("-") {
             return Ok(Self::Stdout);

@@ -20,7 +20,7 @@ pub(crate) fn is_source(path: &Path) -> bool {
     has_extension(path, &SOURCE_EXTENSIONS)
 }
 
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
+pub(crate) fn has_extension(path: &Path, extensions: &[&str]) -> bool {
     path.extension().is_some_and(|extension| extensions.iter().any(|known| extension.eq_ignore_ascii_case(known)))
 }
 
@@ -40,6 +40,11 @@ pub(super) fn kept_from_reports(path: &Path) -> io::Result<Option<&'static str>>
     } else {
         (is_source(path) || has_extension(path, &SCRIPT_EXTENSIONS) || text.starts_with("#!")).then_some("source code")
     })
+}
+
+/// The same for a plot as PDF, which may also replace an older PDF.
+pub(super) fn kept_from_pdfs(path: &Path) -> io::Result<Option<&'static str>> {
+    if first_bytes(path)?.starts_with(b"%PDF-") { Ok(None) } else { kept_from_reports(path) }
 }
 
 /// What the existing file at `path` is, if a new `.wtrace` must not replace it.

@@ -1,16 +1,19 @@
 //! One replay of one trace on one GPU, whose result goes to the store.
 
+use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use warpline_parser::Trace;
 use warpline_sim_core::{Gpu, KernelResult, Simulator};
+use warpline_tracer::LaunchRanges;
 
 use super::store::Entry;
-use super::{Fingerprint, Source, Store, Stored};
-use crate::replay::{Listener, keep_l2_warm, replay};
-use crate::report::KernelSummary;
+use super::{Fingerprint, Launches, Overview, Source, Store, Stored};
+use crate::replay::{Listener, Sample, keep_l2_warm, replay};
+use crate::report::analysis::Machine;
 
 /// What changes a result, besides the trace and the GPU.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -19,6 +22,24 @@ pub(crate) struct Options {
     /// Whether kernels never overlap, even with warm caches.
     pub one_at_a_time: bool,
     pub control_bits: bool,
+}
+
+/// How much of a trace is timed. The default is all of it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Selection {
+    /// Only these launches, written as in `2,5-8`.
+    pub kernels: Option<String>,
+    /// Whether to time a sample of them, and estimate the rest.
+    pub sample: bool,
+}
+
+impl Selection {
+    fn apply(&self, mut trace: Trace) -> Result<Trace> {
+        if let Some(ranges) = self.kernels.as_deref().map(str::parse::<LaunchRanges>).transpose()? {
+            trace.retain_launches(move |id| ranges.contains(id));
+        }
+        Ok(trace)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -31,13 +52,14 @@ pub(crate) struct Job {
     /// The doubt about that GPU, if it stands in for another.
     pub caveat: Option<String>,
     pub options: Options,
+    pub selection: Selection,
 }
 
 impl Job {
     /// What its result is stored under.
     pub(crate) fn key(&self) -> Result<Fingerprint> {
         let (simulator, trace) = (Fingerprint::of_this_executable()?, self.source.fingerprint()?);
-        Fingerprint::of(&(simulator, trace, &self.gpu, &self.caveat, self.options))
+        Fingerprint::of(&(simulator, trace, &self.gpu, &self.caveat, self.options, &self.selection))
     }
 
     /// Replays it, and puts its result in `store`. Even a fault in the simulator fails this job alone.
@@ -53,20 +75,42 @@ impl Job {
         let gpu = Gpu::from_toml(&self.gpu)?;
         let simulator = Simulator::new(gpu.clone()).threads(threads);
         let simulator = simulator.cold(cold).one_at_a_time(one_at_a_time).control_bits(control_bits);
-        let mut entry = Entry::new(self.key()?);
-        let mut totals = self.source.read(|mut trace| {
+        let (entry, machine) = (Entry::new(self.key()?), Machine::of(&gpu));
+        let mut recorder = Recorder { entry, machine, functions: Vec::new(), places: HashMap::new() };
+        let mut totals = self.source.read(|trace| {
+            let mut trace = self.selection.apply(trace)?;
+            let open = || self.selection.apply(Trace::open(&self.source.path)?);
+            let sample = self.selection.sample.then(|| Sample::choose(open, &gpu, cold)).transpose()?;
             if !cold {
                 keep_l2_warm(&mut trace, &gpu);
             }
-            replay(&simulator, trace, None, None, &mut entry)
+            replay(&simulator, trace, sample, None, &mut recorder)
         })?;
         self.caveat.iter().for_each(|caveat| totals.add_caveat(caveat.clone()));
-        store.save(entry, &totals)
+        store.save(recorder.entry, &Overview { totals, functions: recorder.functions })
     }
 }
 
-impl Listener for Entry {
+/// Writes each launch to the store's entry, and sums the launches of each function.
+struct Recorder {
+    entry: Entry,
+    machine: Machine,
+    functions: Vec<Launches>,
+    /// Where each name stands in `functions`.
+    places: HashMap<String, usize>,
+}
+
+impl Listener for Recorder {
     fn kernel(&mut self, result: &KernelResult) -> Result<()> {
-        self.add(&KernelSummary::of(result))
+        let launch = Launches::of(result, &self.machine);
+        self.entry.add(&launch)?;
+        match self.places.get(&launch.summary.name) {
+            Some(&place) => self.functions[place].add(&launch),
+            None => {
+                self.places.insert(launch.summary.name.clone(), self.functions.len());
+                self.functions.push(launch);
+            }
+        }
+        Ok(())
     }
 }

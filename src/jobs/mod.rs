@@ -4,6 +4,7 @@
 
 mod fingerprint;
 mod job;
+mod launches;
 mod runner;
 pub(crate) mod slurm;
 mod source;
@@ -14,7 +15,8 @@ use rayon::prelude::*;
 
 use crate::report::{KernelSummary, Totals};
 pub(crate) use fingerprint::Fingerprint;
-pub(crate) use job::{Job, Options};
+pub(crate) use job::{Job, Options, Selection};
+pub(crate) use launches::{Launches, Overview};
 pub(crate) use runner::{Results, Runner};
 pub(crate) use source::Source;
 pub(crate) use store::Store;

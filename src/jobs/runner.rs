@@ -8,10 +8,11 @@ use std::thread;
 
 use anyhow::Result;
 
-use super::{DEFAULT_STORE, Fingerprint, Finished, Job, Replayed, Source, Store, Stored, in_parallel, slurm};
+use super::{
+    DEFAULT_STORE, Fingerprint, Finished, Job, Launches, Overview, Replayed, Source, Store, Stored, in_parallel, slurm,
+};
 use crate::io::number::counted;
 use crate::io::{note, progress_bar, warn};
-use crate::report::{KernelSummary, Totals};
 
 /// Jobs are checked, and given to Slurm, this many at a time. Each takes a few KiB meanwhile.
 const BATCH_JOBS: usize = 20_000;
@@ -39,6 +40,8 @@ pub(crate) struct Results {
     store: Store,
     jobs: Vec<Planned>,
     failures: HashMap<Fingerprint, String>,
+    /// The names of the mechanisms' counters that any of them has.
+    pub mechanism_counters: BTreeSet<String>,
 }
 
 impl Runner {
@@ -61,8 +64,8 @@ impl Runner {
         };
         let failed = missing.into_iter().zip(outcomes).filter_map(|(index, stored)| Some((index, stored.err()?)));
         let failures = failed.map(|(index, message)| (jobs[index].key, message)).collect();
-        let results = Results { store, jobs, failures };
-        results.repeat_warnings()?;
+        let mut results = Results { store, jobs, failures, mechanism_counters: BTreeSet::new() };
+        results.survey()?;
         Ok(results)
     }
 
@@ -136,13 +139,13 @@ impl Results {
         self.failures.get(&self.jobs[index].key).map(String::as_str)
     }
 
-    /// The totals of a job that did not fail.
-    pub(crate) fn totals(&self, index: usize) -> Result<Totals> {
-        self.store.totals(&self.jobs[index].key)
+    /// The totals and the functions of a job that did not fail.
+    pub(crate) fn overview(&self, index: usize) -> Result<Overview> {
+        self.store.overview(&self.jobs[index].key)
     }
 
     /// Gives `take` each kernel of a job that did not fail.
-    pub(crate) fn kernels(&self, index: usize, take: impl FnMut(KernelSummary) -> Result<()>) -> Result<()> {
+    pub(crate) fn kernels(&self, index: usize, take: impl FnMut(Launches) -> Result<()>) -> Result<()> {
         self.store.kernels(&self.jobs[index].key, take)
     }
 
@@ -152,17 +155,19 @@ impl Results {
         }
         let mut kernels = Vec::new();
         self.kernels(index, |kernel| {
-            kernels.push(kernel);
+            kernels.push(kernel.summary);
             Ok(())
         })?;
-        Ok(Ok(Replayed { totals: self.totals(index)?, kernels }))
+        Ok(Ok(Replayed { totals: self.overview(index)?.totals, kernels }))
     }
 
-    /// Gives each trace's warnings once, whether its replays ran now or earlier.
-    fn repeat_warnings(&self) -> Result<()> {
+    /// Finds the mechanisms' counters, and gives each trace's warnings once, whether its replays ran now or earlier.
+    fn survey(&mut self) -> Result<()> {
         let mut warnings = BTreeSet::new();
-        for (index, job) in self.jobs.iter().enumerate().filter(|&(index, _)| self.failure(index).is_none()) {
-            warnings.extend(self.totals(index)?.warnings.into_iter().map(|text| (&job.source.path, text)));
+        for job in self.jobs.iter().filter(|job| !self.failures.contains_key(&job.key)) {
+            let Overview { totals, functions } = self.store.overview(&job.key)?;
+            warnings.extend(totals.warnings.into_iter().map(|text| (&job.source.path, text)));
+            self.mechanism_counters.extend(functions.into_iter().flat_map(|each| each.mechanism_counters.into_keys()));
         }
         for (trace, text) in warnings {
             let trace = trace.to_string_lossy();

@@ -1,6 +1,6 @@
 //! Finished replays on disk, under keys that name everything they depend on.
 //!
-//! An entry has a line of JSON for each kernel, an empty line, a line for the totals, and a SHA-256 of its key and all
+//! An entry has a line of JSON for each kernel, an empty line, a line for its overview, and a SHA-256 of its key and all
 //! those lines. So it is written and read a kernel at a time, and one that is damaged or misplaced is never served.
 
 use std::fs::{self, File};
@@ -12,9 +12,8 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 use warpline_parser::files::{self, StagedFile, Temporary};
 
-use super::Fingerprint;
+use super::{Fingerprint, Launches, Overview};
 use crate::io::Spool;
-use crate::report::{KernelSummary, Totals};
 
 /// A folder with a file for each finished replay. Any number of processes may share it.
 pub(crate) struct Store {
@@ -63,20 +62,20 @@ impl Store {
 
     /// An entry that cannot be read back as it was written, as after a power cut, counts as missing.
     pub(crate) fn has(&self, key: &Fingerprint) -> bool {
-        self.totals(key).is_ok()
+        self.overview(key).is_ok()
     }
 
-    /// Checks the whole entry, and gives its totals.
-    pub(super) fn totals(&self, key: &Fingerprint) -> Result<Totals> {
+    /// Checks the whole entry, and gives its overview.
+    pub(super) fn overview(&self, key: &Fingerprint) -> Result<Overview> {
         self.read(key, |_| Ok(()))
     }
 
     /// Gives each kernel to `take`. An error means that none of them can be trusted.
-    pub(super) fn kernels(&self, key: &Fingerprint, mut take: impl FnMut(KernelSummary) -> Result<()>) -> Result<()> {
+    pub(super) fn kernels(&self, key: &Fingerprint, mut take: impl FnMut(Launches) -> Result<()>) -> Result<()> {
         self.read(key, |line| take(serde_json::from_str(line).with_context(|| self.damage(key))?)).map(drop)
     }
 
-    fn read(&self, key: &Fingerprint, mut take_kernel: impl FnMut(&str) -> Result<()>) -> Result<Totals> {
+    fn read(&self, key: &Fingerprint, mut take_kernel: impl FnMut(&str) -> Result<()>) -> Result<Overview> {
         let mut lines = BufReader::new(File::open(self.path(key)).with_context(|| self.damage(key))?).lines();
         let mut next = || lines.next().and_then(Result::ok).with_context(|| self.damage(key));
         let mut checksum = Sha256::new_with_prefix(key.to_string());
@@ -84,14 +83,14 @@ impl Store {
             checksum.update(&kernel);
             take_kernel(&kernel)?;
         }
-        let totals = next()?;
-        ensure!(next()? == format!("\"{:x}\"", checksum.chain_update(&totals).finalize()), self.damage(key));
-        Ok(serde_json::from_str(&totals)?)
+        let overview = next()?;
+        ensure!(next()? == format!("\"{:x}\"", checksum.chain_update(&overview).finalize()), self.damage(key));
+        Ok(serde_json::from_str(&overview)?)
     }
 
-    pub(super) fn save(&self, mut entry: Entry, totals: &Totals) -> Result<()> {
+    pub(super) fn save(&self, mut entry: Entry, overview: &Overview) -> Result<()> {
         entry.lines.append("\n")?;
-        entry.add(totals)?;
+        entry.add(overview)?;
         entry.lines.append(format!("\"{:x}\"\n", entry.checksum.finalize()))?;
         let mut write = || {
             let mut file = StagedFile::beside(&self.path(&entry.key))?;
@@ -127,11 +126,13 @@ mod tests {
         let store = Store::temporary().unwrap();
         let [key, other] = [1, 2].map(|number| Fingerprint::of(&number).unwrap());
         let mut entry = Entry::new(key);
-        entry.add(&KernelSummary { cycles: 77, ..KernelSummary::default() }).unwrap();
-        store.save(entry, &Totals::default()).unwrap();
+        let mut kernel = Launches::default();
+        kernel.summary.cycles = 77;
+        entry.add(&kernel).unwrap();
+        store.save(entry, &Overview::default()).unwrap();
         let mut cycles = Vec::new();
-        let keep = |kernel: KernelSummary| {
-            cycles.push(kernel.cycles);
+        let keep = |kernel: Launches| {
+            cycles.push(kernel.summary.cycles);
             Ok(())
         };
         store.kernels(&key, keep).unwrap();

@@ -15,6 +15,7 @@ mod reports;
 mod sampling;
 mod selection;
 mod slurm;
+mod speedups;
 mod suite;
 #[path = "../support/mod.rs"]
 mod support;

@@ -114,9 +114,19 @@ pub(super) fn change(
         let (path, text) = (path.as_ref().trim(), text.as_ref().trim());
         let is_text = matches!(find(&gpu.mechanisms, path)?.kind, Kind::Text | Kind::Choice(_));
         let value = text.parse::<Value>().ok().filter(|value| !is_text || value.is_str());
+        let value = value.or_else(|| multiple(&gpu.value(path)?, text));
         assign(&mut gpu, path, &value.unwrap_or_else(|| text.into()))?;
     }
     finish(gpu, &before)
+}
+
+/// What a relative value such as `2x` makes of the number `now`. A whole number is rounded to the nearest.
+fn multiple(now: &Value, text: &str) -> Option<Value> {
+    let factor = text.strip_suffix('x')?.parse().ok().filter(|factor: &f64| factor.is_finite())?;
+    match *now {
+        Value::Integer(whole) => Some(((whole as f64 * factor).round() as i64).into()),
+        _ => Some((now.as_float()? * factor).into()),
+    }
 }
 
 /// The parameter of the model or of a mechanism that has the dotted name `path`.

@@ -1,6 +1,6 @@
 //! The range of an axis and its ticks.
 
-use crate::io::number::scaled;
+use crate::io::number::{decimal, scaled};
 
 /// Maps values to places along an axis.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,6 +19,16 @@ impl Scale {
         let steps = (largest / step).ceil();
         let ticks = (0..=steps as u32).map(|n| tick(step * f64::from(n))).collect();
         Self { logarithmic: false, low: 0.0, high: step * steps, ticks }
+    }
+
+    /// Between round numbers that hold 1 and all of `ratios`.
+    pub(super) fn around_one(ratios: impl IntoIterator<Item = f64>) -> Self {
+        let (least, most) = ratios.into_iter().fold((1.0, 1.0), |(least, most), n| (n.min(least), n.max(most)));
+        let step = round_up(((most - least) / 5.0).max(0.01));
+        let [below, above] = [1.0 - least, most - 1.0].map(|span| (span / step).ceil().max(1.0) as i32);
+        let at = |steps: i32| 1.0 + step * f64::from(steps);
+        let ticks = (-below..=above).map(|steps| (at(steps), decimal(at(steps), 2))).collect();
+        Self { logarithmic: false, low: at(-below), high: at(above), ticks }
     }
 
     /// Between round numbers that hold the positive ones of `values`.
@@ -68,9 +78,9 @@ fn round_up(value: f64) -> f64 {
     round_numbers(value).find(|&round| round >= value).unwrap_or(value)
 }
 
-/// `20k` rather than `20.0 k`.
+/// `20k` rather than `20.0 k`, and `0.2` rather than `200 m`.
 fn tick(value: f64) -> (f64, String) {
-    let long = scaled(value, "");
+    let long = if (0.001..1.0).contains(&value) { decimal(value, 4) } else { scaled(value, "") };
     let (digits, prefix) = long.split_once(' ').unwrap_or((&long, ""));
     let digits = if digits.contains('.') { digits.trim_end_matches('0').trim_end_matches('.') } else { digits };
     (value, format!("{digits}{prefix}"))
@@ -89,6 +99,8 @@ mod tests {
         assert_eq!(labels(&Scale::linear([130.0, 2100.0])), ["0", "500", "1k", "1.5k", "2k", "2.5k"]);
         assert_eq!(labels(&Scale::logarithmic([4300.0, 0.0, 31_000.0])), ["2k", "5k", "10k", "20k", "50k"]);
         assert_eq!(labels(&Scale::logarithmic([3.0, 40_000.0])), ["10", "100", "1k", "10k"]);
+        assert_eq!(labels(&Scale::linear([0.55])), ["0", "0.2", "0.4", "0.6"]);
+        assert_eq!(labels(&Scale::around_one([0.97, 1.12])), ["0.95", "1.00", "1.05", "1.10", "1.15"]);
     }
 
     #[test]

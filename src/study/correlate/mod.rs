@@ -161,7 +161,8 @@ impl Options {
             one_at_a_time: method != Method::Timestamps { kernels_may_overlap: true },
             control_bits: !self.no_control_bits,
         };
-        let job = Job { name: paired.name.clone(), source, gpu: gpu.to_toml(), caveat, options };
+        let (name, selection) = (paired.name.clone(), jobs::Selection::default());
+        let job = Job { name, source, gpu: gpu.to_toml(), caveat, options, selection };
         let conditions = Conditions { gpu: gpu.name().to_owned(), options, caveats };
         Ok((Planned { paired, gpu, conditions }, job))
     }

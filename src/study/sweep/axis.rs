@@ -24,13 +24,7 @@ impl FromStr for Axis {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let (key, list) = text.split_once('=').ok_or("give a key and its values, such as sm.count=66,132")?;
-        // A value can itself be a list, such as [0,8,16].
-        let mut depth = 0;
-        let is_separator = |c: char| {
-            depth += i32::from(c == '[') - i32::from(c == ']');
-            c == ',' && depth == 0
-        };
-        let values: Vec<_> = list.split(is_separator).map(|value| value.trim().to_owned()).collect();
+        let values: Vec<_> = split_at_commas(list).map(String::from).collect();
         if values.iter().any(String::is_empty) {
             return Err("a value is empty".into());
         }
@@ -38,6 +32,29 @@ impl FromStr for Axis {
             Some(value) => Err(format!("`{value}` is given twice")),
             None => Ok(Self { key: key.trim().to_owned(), values }),
         }
+    }
+}
+
+/// A value can itself be a list, such as `[0,8,16]`, which stays whole.
+pub(super) fn split_at_commas(list: &str) -> impl Iterator<Item = &str> {
+    let mut depth = 0;
+    let is_separator = move |c: char| {
+        depth += i32::from(c == '[') - i32::from(c == ']');
+        c == ',' && depth == 0
+    };
+    list.split(is_separator).map(str::trim)
+}
+
+/// The number that a value is, and whether it is relative, as `2x` is.
+pub(super) fn number(value: &str) -> Option<(f64, bool)> {
+    let factor = value.strip_suffix('x');
+    let number = factor.unwrap_or(value).replace('_', "").parse().ok().filter(|number: &f64| number.is_finite())?;
+    Some((number, factor.is_some()))
+}
+
+impl Axis {
+    pub(super) fn has_relative_values(&self) -> bool {
+        self.values.iter().any(|value| matches!(number(value), Some((_, true))))
     }
 }
 
@@ -61,7 +78,7 @@ pub(super) fn count_combinations(axes: &[Axis], traces: usize) -> Result<usize, 
     Ok(combinations)
 }
 
-/// Combination number `index`, where the last axis varies fastest.
+/// The combination of point number `index`, where the last axis varies fastest.
 pub(super) fn combination(axes: &[Axis], mut index: usize) -> Vec<Setting<'_>> {
     let mut settings = Vec::new();
     for Axis { key, values } in axes.iter().rev() {

@@ -1,24 +1,32 @@
 //! `replay sweep`: every combination of some parameters' values, over several traces.
 
 mod axis;
+mod bars;
+mod baseline;
 mod destinations;
-mod plot;
+mod labels;
+mod lines;
 mod points;
+mod rows;
 mod summary;
 mod table;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
+use warpline_sim_core::closest;
 
 pub(crate) use self::axis::Axis;
+use self::baseline::Baseline;
 use self::destinations::Destinations;
 use self::points::{Point, Points};
+pub(crate) use self::rows::Grain;
+use self::rows::{Row, Swept};
 use crate::io::number::counted;
-use crate::io::{Output, Outputs, is_broken_pipe, note};
-use crate::jobs::{DEFAULT_STORE, Results, Runner};
+use crate::io::{Output, Outputs, Usage, is_broken_pipe, note};
+use crate::jobs::{self, DEFAULT_STORE, Runner};
 use crate::replay::GpuChoice;
-use crate::report::Totals;
 
 /// Checking this many points takes long enough that the user is told of it.
 const MANY_POINTS: usize = 1000;
@@ -27,24 +35,32 @@ const MANY_POINTS: usize = 1000;
 pub(crate) struct Sweep {
     pub traces: Vec<PathBuf>,
     pub axes: Vec<Axis>,
+    /// The values that speed-ups are taken over, each written as `KEY=VALUE`.
+    pub baseline: Vec<String>,
     /// What all points share.
     pub gpu: GpuChoice,
-    pub cold: bool,
+    pub options: jobs::Options,
+    pub selection: jobs::Selection,
+    pub has_launch_overhead: bool,
     pub csv: Option<PathBuf>,
-    /// Whether the table has a row for each kernel of each point.
-    pub by_kernel: bool,
+    pub grain: Grain,
     pub plot: Option<PathBuf>,
+    /// The column to plot, unless it is time.
+    pub metric: Option<String>,
     pub runner: Runner,
 }
 
 impl Sweep {
     pub(crate) fn run(&self) -> Result<()> {
-        let points = Points::new(self)?;
+        let mut axes = self.axes.clone();
+        let baseline = Baseline::new(&self.baseline, &mut axes)?;
+        let points = Points::new(self, &axes, &baseline)?;
         let destinations = Destinations::check(self, &points)?;
+        self.check_metric(&points)?;
         if points.count() >= MANY_POINTS {
             note(format_args!("checking {} before any runs", counted(points.count() as u64, "point")));
         }
-        let make = |index| Ok(points.get(index)?.job(self.cold));
+        let make = |index| Ok(points.get(index)?.job(self));
         let results = self.runner.run_numbered(points.count(), &make, Some(Path::new(DEFAULT_STORE)))?;
 
         let mut failed = 0;
@@ -64,32 +80,46 @@ impl Sweep {
         Ok(())
     }
 
-    fn write(&self, swept: &Swept, Destinations { csv, plot }: &Destinations) -> Result<()> {
+    fn check_metric(&self, points: &Points) -> Result<()> {
+        let Some(metric) = &self.metric else { return Ok(()) };
+        let mut known: BTreeSet<_> = Row::figure_names().collect();
+        // Every trace has the same mechanisms.
+        for index in 0..points.combinations {
+            if !known.contains(metric) {
+                known.extend(points.get(index)?.chosen.gpu.mechanism_counters().iter().map(|counter| counter.name()));
+            }
+        }
+        let mistake = match metric.as_str() {
+            "speedup" if !points.baseline.is_given() => "it needs --baseline".to_owned(),
+            "elapsed_microseconds" if self.grain == Grain::Function => "only a whole trace has it".to_owned(),
+            _ if known.contains(metric) => return Ok(()),
+            _ => match closest(metric, known.iter().map(String::as_str)) {
+                Some(meant) => format!("the table has no such total; did you mean `{meant}`?"),
+                None => "the table has no such total; name one of its columns, such as l2_hit_rate".to_owned(),
+            },
+        };
+        Err(Usage(format!("--metric {metric}: {mistake}")).into())
+    }
+
+    fn write(&self, swept: &Swept, destinations: &Destinations) -> Result<()> {
+        let Destinations { csv, plot, .. } = destinations;
+        // There may be too many launches for anything but the table.
+        let coarse = if self.grain == Grain::Kernel { Grain::Trace } else { self.grain };
+        let draw = || match swept.points.baseline.is_given() {
+            true => bars::draw(swept, coarse, self.metric.as_deref()).map(|bars| bars.to_string()),
+            false => lines::draw(swept, self.metric.as_deref()).map(|panels| panels.to_string()),
+        };
         let mut outputs = Outputs::default();
-        outputs.add(csv, |out| table::write(swept, self.by_kernel, out));
+        outputs.add(csv, |out| table::write(swept, self.grain, self.selection.sample, out));
         if let Some(plot) = plot {
-            outputs.add(plot, |out| Ok(out.write_all(destinations::signed(&plot::panels(swept)?).as_bytes())?));
+            outputs.add(plot, |out| Ok(out.write_all(&destinations.plot_file(&draw()?)?)?));
         }
         let named = || [csv].into_iter().chain(plot);
         if !named().any(Output::is_stdout) {
-            outputs.add(&Output::Stdout, |out| summary::write(swept, out));
+            outputs.add(&Output::Stdout, |out| summary::write(swept, coarse, out));
         }
         outputs.publish()?;
         named().filter(|output| matches!(output, Output::File(_))).for_each(|file| note(format_args!("wrote {file}")));
         Ok(())
-    }
-}
-
-/// A sweep that has run. Its results stay in the store, and are read a point at a time.
-struct Swept<'a> {
-    points: &'a Points<'a>,
-    results: Results,
-}
-
-impl Swept<'_> {
-    /// Point number `index`, with its totals unless it failed.
-    fn get(&self, index: usize) -> Result<(Point<'_>, Option<Totals>)> {
-        let totals = self.results.failure(index).is_none().then(|| self.results.totals(index)).transpose()?;
-        Ok((self.points.get(index)?, totals))
     }
 }

@@ -9,15 +9,20 @@ use anyhow::{Context, Result};
 
 use super::Sweep;
 use super::axis::{self, Axis, GPU, Setting};
-use crate::jobs::{self, Job, Source};
+use super::baseline::Baseline;
+use crate::io::Usage;
+use crate::jobs::{Job, Source};
 use crate::replay::{ChosenGpu, GpuChoice};
+
+/// The keys that make up the fixed time of a launch.
+const LAUNCH_OVERHEAD: [&str; 3] = ["launch.overhead_cycles", "launch.child_overhead_cycles", "launch.finish_cycles"];
 
 /// All points, numbered trace by trace, with the last axis varying fastest.
 pub(super) struct Points<'a> {
+    sweep: &'a Sweep,
     pub axes: &'a [Axis],
-    combinations: usize,
-    /// What `--set` changes at every point.
-    shared: &'a GpuChoice,
+    pub baseline: &'a Baseline,
+    pub combinations: usize,
     /// Each trace, with its GPU unless the key `gpu` is varied.
     traces: Vec<(Arc<Source>, ChosenGpu)>,
     /// The GPU for each value of the key `gpu`.
@@ -33,8 +38,12 @@ pub(super) struct Point<'a> {
 
 impl<'a> Points<'a> {
     /// Opens every trace and reads every description, once.
-    pub(super) fn new(sweep: &'a Sweep) -> Result<Self> {
-        let combinations = axis::count_combinations(&sweep.axes, sweep.traces.len())?;
+    pub(super) fn new(sweep: &'a Sweep, axes: &'a [Axis], baseline: &'a Baseline) -> Result<Self> {
+        let combinations = axis::count_combinations(axes, sweep.traces.len())?;
+        let mut keys = axes.iter().map(|axis| &axis.key).chain(sweep.gpu.set.iter().map(|(key, _)| key));
+        if let Some(key) = keys.find(|key| !sweep.has_launch_overhead && LAUNCH_OVERHEAD.contains(&key.as_str())) {
+            return Err(Usage(format!("--no-launch-overhead sets `{key}` to 0; give only one of the two")).into());
+        }
         let mut traces = Vec::new();
         for path in &sweep.traces {
             let source = Source::open(path)?;
@@ -42,11 +51,11 @@ impl<'a> Points<'a> {
             traces.push((Arc::new(source), gpu));
         }
         let mut gpus = HashMap::new();
-        for name in sweep.axes.iter().filter(|axis| axis.key == GPU).flat_map(|axis| &axis.values) {
+        for name in axes.iter().filter(|axis| axis.key == GPU).flat_map(|axis| &axis.values) {
             let gpu = GpuChoice { gpu: Some(name.into()), set: Vec::new() }.base(&Default::default());
             gpus.insert(name.as_str(), gpu.with_context(|| invalid(&[(GPU, name)]))?);
         }
-        Ok(Self { axes: &sweep.axes, combinations, shared: &sweep.gpu, traces, gpus })
+        Ok(Self { sweep, axes, baseline, combinations, traces, gpus })
     }
 
     pub(super) fn count(&self) -> usize {
@@ -58,6 +67,11 @@ impl<'a> Points<'a> {
         (0..self.count()).step_by(self.combinations).map(|first| first..first + self.combinations)
     }
 
+    /// The number of the point that point number `index` is compared with, if there is a baseline.
+    pub(super) fn baseline_of(&self, index: usize) -> Option<usize> {
+        self.baseline.of(self.axes, index)
+    }
+
     pub(super) fn varies_gpu(&self) -> bool {
         !self.gpus.is_empty()
     }
@@ -65,15 +79,17 @@ impl<'a> Points<'a> {
     /// Every file that the sweep reads.
     pub(super) fn inputs(&self) -> Vec<PathBuf> {
         let traces = self.traces.iter().flat_map(|(source, _)| source.files.iter().cloned());
-        traces.chain(self.gpus.keys().map(PathBuf::from)).chain(self.shared.file().map(Path::to_owned)).collect()
+        traces.chain(self.gpus.keys().map(PathBuf::from)).chain(self.sweep.gpu.file().map(Path::to_owned)).collect()
     }
 
     pub(super) fn get(&self, index: usize) -> Result<Point<'_>> {
         let (source, of_trace) = &self.traces[index / self.combinations];
         let settings = axis::combination(self.axes, index % self.combinations);
         let base = settings.iter().find(|&&(key, _)| key == GPU).map_or(of_trace, |(_, name)| &self.gpus[name]);
-        let shared = self.shared.set.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-        let changes = shared.chain(settings.iter().copied().filter(|&(key, _)| key != GPU));
+        let shared = self.sweep.gpu.set.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+        let free_launches =
+            LAUNCH_OVERHEAD.map(|key| (key, "0")).into_iter().filter(|_| !self.sweep.has_launch_overhead);
+        let changes = shared.chain(free_launches).chain(settings.iter().copied().filter(|&(key, _)| key != GPU));
         let gpu = base.gpu.with(changes).with_context(|| invalid(&settings))?;
         Ok(Point { source, settings, chosen: ChosenGpu { gpu, notes: Vec::new(), caveat: base.caveat.clone() } })
     }
@@ -98,17 +114,14 @@ impl Point<'_> {
         self.chosen.gpu.peaks().clock_mhz
     }
 
-    pub(super) fn microseconds(&self, cycles: u64) -> f64 {
-        cycles as f64 / self.clock_mhz()
-    }
-
-    pub(super) fn job(self, cold: bool) -> Job {
+    pub(super) fn job(self, sweep: &Sweep) -> Job {
         Job {
             name: self.name(),
             source: Arc::clone(self.source),
             gpu: self.chosen.gpu.to_toml(),
             caveat: self.chosen.caveat,
-            options: jobs::Options { cold, one_at_a_time: false, control_bits: true },
+            options: sweep.options,
+            selection: sweep.selection.clone(),
         }
     }
 }

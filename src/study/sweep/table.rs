@@ -6,10 +6,10 @@ use anyhow::Result;
 use warpline_sim_core::Counter;
 
 use super::axis::GPU;
-use super::{Point, Swept};
+use super::{Grain, Point, Row, Swept};
 use crate::io::number::decimal;
-use crate::io::text::csv_text;
-use crate::report::analysis::{Amounts, Machine, Rates};
+use crate::io::text::{csv_text, short_name};
+use crate::report::analysis::{Amounts, Rates};
 use crate::report::caveats_field;
 
 /// The rates that come before the counters. The others follow them.
@@ -20,87 +20,113 @@ pub(super) fn is_heading(line: &str) -> bool {
     line.starts_with("trace,") && line.contains(",cycles,microseconds,") && line.ends_with(",error")
 }
 
-/// A column for each variable and a row for each point, or for each kernel of each. A failed point has one row, with
-/// its error and no figures.
-pub(super) fn write(swept: &Swept, by_kernel: bool, out: &mut dyn Write) -> Result<()> {
-    let table = Table::new(by_kernel);
-    let mut heading = vec!["trace".to_owned()];
-    heading.extend((!swept.points.varies_gpu()).then(|| GPU.to_owned()));
-    heading.extend(swept.points.axes.iter().map(|axis| axis.key.clone()));
-    heading.extend(table.heading());
+/// A column for each variable, and the rows of each point. A failed point has one row, with its error and no figures.
+pub(super) fn write(swept: &Swept, grain: Grain, is_sampled: bool, out: &mut dyn Write) -> Result<()> {
+    let means = swept.mean_speedups(grain)?;
+    let columns = columns(swept, grain, is_sampled);
+    let mut heading: Vec<_> = variables(swept, &swept.points.get(0)?).into_iter().map(|(name, _)| name).collect();
+    heading.extend(columns.iter().map(|(name, _)| text(name)));
 
     let mut csv = csv::Writer::from_writer(out);
     csv.write_record(heading.iter().map(String::as_str).chain(["error"]))?;
     for index in 0..swept.points.count() {
-        let (point, totals) = swept.get(index)?;
-        let gpu = (!swept.points.varies_gpu()).then(|| point.chosen.gpu.name());
-        let trace = point.trace();
-        let variables = [&*trace].into_iter().chain(gpu).chain(point.settings.iter().map(|&(_, value)| value));
-        let variables: Vec<_> = variables.map(|text| csv_text(text).into_owned()).collect();
-        let mut write_row = |fields: Vec<String>| {
-            let mut row = [variables.clone(), fields].concat();
-            row.resize(heading.len(), String::new());
-            row.push(csv_text(swept.results.failure(index).unwrap_or_default()).into_owned());
-            Ok(csv.write_record(row)?)
-        };
-
-        let machine = Machine::of(&point.chosen.gpu);
-        let figures = |cycles, amounts: &Amounts| table.figures(&point, &machine, cycles, amounts);
-        match totals {
-            None => write_row(Vec::new())?,
-            Some(totals) if by_kernel => swept.results.kernels(index, |kernel| {
-                let identity = vec![kernel.id.to_string(), csv_text(&kernel.name).into_owned()];
-                let caveats = caveats_field(kernel.caveats.iter().map(String::as_str).chain(totals.run_caveats()));
-                let is_partial = kernel.partial || totals.is_partial();
-                let doubts = vec![kernel.is_substitute.to_string(), is_partial.to_string(), caveats];
-                write_row([identity, figures(kernel.cycles, &kernel.amounts), doubts].concat())
-            })?,
-            Some(totals) => {
-                let elapsed = decimal(point.microseconds(totals.elapsed_cycles), 3);
-                let share = totals.substitute_share().map(|share| share.to_string()).unwrap_or_default();
-                let last = vec![elapsed, share, totals.is_partial().to_string(), caveats_field(totals.caveats())];
-                write_row([vec![totals.kernels.to_string()], figures(totals.cycles, &totals.amounts), last].concat())?;
-            }
+        let variables = variables(swept, &swept.points.get(index)?);
+        let variables = || variables.iter().map(|(_, value)| text(value));
+        if let Some(error) = swept.results.failure(index) {
+            csv.write_record(variables().chain(columns.iter().map(|_| String::new())).chain([text(error)]))?;
         }
+        let mean_speedup = means.get(index % swept.points.combinations).copied().flatten();
+        swept.rows(index, grain, |row| {
+            let (rates, counts) = (row.rates().named().collect(), row.launches.summary.amounts.counts().collect());
+            let cells = Cells { row, rates, counts, mean_speedup };
+            let fields = columns.iter().map(|(_, field)| field(&cells));
+            Ok(csv.write_record(variables().chain(fields).chain([String::new()]))?)
+        })?;
     }
     Ok(csv.flush()?)
 }
 
-/// The columns after the variables.
-struct Table {
-    by_kernel: bool,
-    /// For each of [`Amounts::count_names`], whether it has a column. A longest time has no total.
-    has_column: Vec<bool>,
+/// The columns that say which point a row is of, each with its name.
+fn variables(swept: &Swept, point: &Point) -> Vec<(String, String)> {
+    let gpu = &point.chosen.gpu;
+    let mut variables = vec![("trace".to_owned(), point.trace())];
+    variables.extend((!swept.points.varies_gpu()).then(|| (GPU.to_owned(), gpu.name().to_owned())));
+    variables.extend(point.settings.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())));
+    let relative = swept.points.axes.iter().filter(|axis| axis.has_relative_values());
+    variables.extend(relative.map(|axis| (format!("{}_absolute", axis.key), exact(gpu.number(&axis.key)))));
+    variables
 }
 
-impl Table {
-    fn new(by_kernel: bool) -> Self {
-        Self { by_kernel, has_column: Amounts::count_names().map(|name| by_kernel || name.ends_with(".sum")).collect() }
+/// What the fields of one row are taken from.
+struct Cells {
+    row: Row,
+    rates: Vec<(&'static str, Option<f64>)>,
+    counts: Vec<u64>,
+    mean_speedup: Option<f64>,
+}
+
+type Field = Box<dyn Fn(&Cells) -> String>;
+
+/// The columns between the variables and the error.
+fn columns(swept: &Swept, grain: Grain, is_sampled: bool) -> Vec<(String, Field)> {
+    let mut columns = Vec::new();
+    let mut add = |name: &str, is_shown: bool, field: Field| columns.extend(is_shown.then(|| (name.to_owned(), field)));
+    let of_row = |field: fn(&Row) -> String| -> Field { Box::new(move |cells| field(&cells.row)) };
+    let (is_trace, has_baseline) = (grain == Grain::Trace, swept.points.baseline.is_given());
+
+    add("kernel_id", grain == Grain::Kernel, of_row(|row| row.launches.summary.id.to_string()));
+    add("kernel", !is_trace, of_row(|row| text(&row.launches.summary.name)));
+    add("kernels", grain != Grain::Kernel, of_row(|row| row.launches.count.to_string()));
+    add("demangled_name", true, of_row(|row| text(&short_name(&row.launches.summary.name))));
+    add("limiter", true, of_row(|row| row.launches.limiter().to_owned()));
+    add("cycles", true, of_row(|row| row.launches.summary.cycles.to_string()));
+    add("microseconds", true, of_row(|row| decimal(row.microseconds(), 3)));
+    add("speedup", has_baseline, of_row(|row| exact(row.speedup)));
+    add("speedup_geomean", has_baseline, Box::new(|cells| exact(cells.mean_speedup)));
+    for (end, name) in ["cycles_low", "cycles_high"].into_iter().enumerate() {
+        add(name, is_sampled, Box::new(move |cells| exact(cells.row.launches.cycle_bounds.map(|ends| ends[end]))));
     }
 
-    fn shown<T>(&self, counts: impl Iterator<Item = T>) -> impl Iterator<Item = T> {
-        counts.zip(&self.has_column).filter_map(|(count, &is_shown)| is_shown.then_some(count))
+    let rates = || Rates::default().named().map(|(name, _)| name).enumerate();
+    for (at, name) in rates() {
+        let rounded = move |cells: &Cells| exact(cells.rates[at].1.map(|rate| decimal(rate, 4)));
+        add(name, HIT_RATES.contains(&name), Box::new(rounded));
+    }
+    add("warp_instructions", true, of_row(|row| row.launches.summary.counter(Counter::WarpInstructions).to_string()));
+    add(
+        "thread_instructions",
+        true,
+        of_row(|row| row.launches.summary.counter(Counter::ThreadInstructions).to_string()),
+    );
+    for (at, name) in Amounts::count_names().enumerate() {
+        // A longest time has no total.
+        add(
+            &name,
+            grain == Grain::Kernel || name.ends_with(".sum"),
+            Box::new(move |cells| cells.counts[at].to_string()),
+        );
+    }
+    for name in &swept.results.mechanism_counters {
+        let key = name.clone();
+        add(name, true, Box::new(move |cells| exact(cells.row.launches.mechanism_counters.get(&key))));
+    }
+    for (at, name) in rates() {
+        add(name, !HIT_RATES.contains(&name), Box::new(move |cells| exact(cells.rates[at].1)));
     }
 
-    fn heading(&self) -> Vec<String> {
-        let identity = if self.by_kernel { &["kernel_id", "kernel"][..] } else { &["kernels"] };
-        let first = [identity, &["cycles", "microseconds"], &HIT_RATES, &["warp_instructions", "thread_instructions"]];
-        let other_rates = Rates::default().named().map(|(name, _)| name).filter(|name| !HIT_RATES.contains(name));
-        let own = if self.by_kernel { &["substitute"][..] } else { &["elapsed_microseconds", "substitute_share"] };
-        let last = other_rates.chain(own.iter().copied()).chain(["partial", "caveats"]).map(String::from);
-        first.concat().into_iter().map(String::from).chain(self.shown(Amounts::count_names())).chain(last).collect()
-    }
+    add("elapsed_microseconds", is_trace, of_row(|row| decimal(row.elapsed_microseconds(), 3)));
+    add("substitute_share", is_trace, of_row(|row| exact(row.substitute_share)));
+    add("substitute", !is_trace, of_row(|row| row.launches.summary.is_substitute.to_string()));
+    add("partial", true, of_row(|row| row.launches.summary.partial.to_string()));
+    add("caveats", true, of_row(|row| caveats_field(&row.launches.summary.caveats)));
+    columns
+}
 
-    /// The fields from `cycles` to the last rate.
-    fn figures(&self, point: &Point, machine: &Machine, cycles: u64, amounts: &Amounts) -> Vec<String> {
-        let (hit_rates, other_rates): (Vec<_>, Vec<_>) =
-            Rates::of(amounts, machine).named().partition(|(name, _)| HIT_RATES.contains(name));
-        let instructions = [Counter::WarpInstructions, Counter::ThreadInstructions].map(|of| amounts.counters[of]);
+fn text(words: &str) -> String {
+    csv_text(words).into_owned()
+}
 
-        let mut fields = vec![cycles.to_string(), decimal(point.microseconds(cycles), 3)];
-        fields.extend(hit_rates.iter().map(|(_, rate)| rate.map(|rate| decimal(rate, 4)).unwrap_or_default()));
-        fields.extend(instructions.into_iter().chain(self.shown(amounts.counts())).map(|count| count.to_string()));
-        fields.extend(other_rates.iter().map(|(_, rate)| rate.map(|rate| rate.to_string()).unwrap_or_default()));
-        fields
-    }
+/// A number with all its digits, or an empty field.
+fn exact(number: Option<impl ToString>) -> String {
+    number.map(|number| number.to_string()).unwrap_or_default()
 }

@@ -1,41 +1,41 @@
-//! A sweep as line plots.
+//! A sweep that has no baseline, as line plots.
 
 use std::ops::Range;
 
 use anyhow::Result;
 
-use super::{Swept, axis};
+use super::rows::TIME;
+use super::{Grain, Swept, axis};
 use crate::io::number::{decimal, grouped};
 use crate::io::plot::{self, Panels, Plot, Scale, Series, Style};
 use crate::report::{doubt_mark, marked};
 
-/// A panel for each trace, with the first key across and a line for each combination of the others.
-pub(super) fn panels(swept: &Swept) -> Result<Panels> {
-    swept.points.by_trace().map(|numbers| panel(swept, numbers)).collect::<Result<_>>().map(Panels)
+/// A panel for each trace, with the first key across and a line for each combination of the others. It shows
+/// the column `metric`, or else time.
+pub(super) fn draw(swept: &Swept, metric: Option<&str>) -> Result<Panels> {
+    swept.points.by_trace().map(|numbers| panel(swept, numbers, metric)).collect::<Result<_>>().map(Panels)
 }
 
-fn panel(swept: &Swept, numbers: Range<usize>) -> Result<Plot> {
+fn panel(swept: &Swept, numbers: Range<usize>, metric: Option<&str>) -> Result<Plot> {
     let (first_axis, first) = (&swept.points.axes[0], swept.points.get(numbers.start)?);
     let (places, across) = places(&first_axis.values);
     let lines = numbers.len() / places.len();
     // Cycles of different clocks do not compare.
     let clocks = numbers.clone().map(|index| Ok(swept.points.get(index)?.clock_mhz())).collect::<Result<Vec<_>>>()?;
-    let in_time = clocks.iter().any(|&clock| clock != clocks[0]);
+    let metric = metric.unwrap_or(if clocks.iter().any(|&clock| clock != clocks[0]) { TIME } else { "cycles" });
 
     let (mut series, mut is_partial, mut has_caveats) = (Vec::new(), false, false);
     for (nth, index) in numbers.enumerate() {
-        let (point, totals) = swept.get(index)?;
+        let settings = axis::combination(swept.points.axes, index);
         if nth < lines {
-            series.push(Series { name: axis::describe(&point.settings[1..]), points: Vec::new() });
+            series.push(Series { name: axis::describe(&settings[1..]), points: Vec::new() });
         }
-        let Some(totals) = totals else { continue };
-        let (cycles, time, caveats) = (totals.cycles, point.microseconds(totals.cycles), totals.caveats());
-        is_partial |= totals.is_partial();
-        has_caveats |= !caveats.is_empty();
-        let figures =
-            format!("{}: {} cycles, {} µs", axis::describe(&point.settings), grouped(cycles), decimal(time, 2));
-        let tooltip = [vec![figures], Vec::from_iter(totals.substitute_note()), caveats].concat().join(" | ");
-        let y = if in_time { time } else { cycles as f64 };
+        let Some(row) = swept.list(index, Grain::Trace)?.pop() else { continue };
+        is_partial |= row.launches.summary.partial;
+        has_caveats |= !row.launches.summary.caveats.is_empty();
+        let Some(y) = row.figure(metric) else { continue };
+        let (cycles, time) = (grouped(row.launches.summary.cycles), decimal(row.microseconds(), 2));
+        let tooltip = row.tooltip(format!("{}: {cycles} cycles, {time} µs", axis::describe(&settings)));
         series[nth % lines].points.push(plot::Point { x: places[nth / lines], y, tooltip });
     }
     series.iter_mut().for_each(|line| line.points.sort_by(|a, b| a.x.total_cmp(&b.x)));
@@ -43,7 +43,7 @@ fn panel(swept: &Swept, numbers: Range<usize>) -> Result<Plot> {
     Ok(Plot {
         title: marked(first.trace().to_string(), doubt_mark(is_partial, has_caveats)),
         x: plot::Axis { label: first_axis.key.clone(), scale: across },
-        y: plot::Axis { label: if in_time { "microseconds" } else { "cycles" }.into(), scale: up },
+        y: plot::Axis { label: metric.into(), scale: up },
         style: Style::Lines,
         series,
     })
@@ -52,7 +52,9 @@ fn panel(swept: &Swept, numbers: Range<usize>) -> Result<Plot> {
 /// Where each value lies across the plot. Numbers are to scale, on a logarithmic axis if they spread widely.
 fn places(values: &[String]) -> (Vec<f64>, Scale) {
     const WIDE_SPREAD: f64 = 16.0;
-    let Ok(numbers) = values.iter().map(|value| value.replace('_', "").parse()).collect::<Result<Vec<f64>, _>>() else {
+    let absolute =
+        |value: &String| axis::number(value).filter(|&(_, is_relative)| !is_relative).map(|(number, _)| number);
+    let Some(numbers) = values.iter().map(absolute).collect::<Option<Vec<_>>>() else {
         return ((0..values.len()).map(|n| n as f64).collect(), Scale::categories(values));
     };
     let (least, most) = numbers.iter().fold((f64::INFINITY, 0.0), |(least, most), &n| (n.min(least), n.max(most)));

@@ -1,0 +1,70 @@
+//! What the store keeps of a launch, and of a whole replay.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use warpline_sim_core::KernelResult;
+
+use crate::report::analysis::{Analysis, Machine};
+use crate::report::{KernelSummary, Totals};
+
+/// Launches that are summed keep this many different caveats.
+const MOST_CAVEATS: usize = 30;
+
+/// A replay without its single launches.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Overview {
+    pub totals: Totals,
+    /// The launches of each function, in the order of their first.
+    pub functions: Vec<Launches>,
+}
+
+/// One launch, or the sum of several.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Launches {
+    pub count: u64,
+    /// In a sum, the number, the name and the shape are those of the first launch.
+    pub summary: KernelSummary,
+    /// If the cycles are an estimate: the sums of the ends of the launches' 95% intervals.
+    pub cycle_bounds: Option<[u64; 2]>,
+    pub mechanism_counters: BTreeMap<String, u64>,
+    cycles_by_limiter: BTreeMap<String, u64>,
+}
+
+impl Launches {
+    pub(super) fn of(result: &KernelResult, machine: &Machine) -> Self {
+        Self {
+            count: 1,
+            summary: KernelSummary::of(result),
+            cycle_bounds: result.cycle_bounds,
+            mechanism_counters: result
+                .mechanism_counts
+                .iter()
+                .map(|&(counter, count)| (counter.name(), count))
+                .collect(),
+            cycles_by_limiter: [(Analysis::new(result, machine).limiter().name.to_owned(), result.cycles)].into(),
+        }
+    }
+
+    pub(crate) fn add(&mut self, other: &Self) {
+        let bounds = |of: &Self| of.cycle_bounds.unwrap_or([of.summary.cycles; 2]);
+        if self.cycle_bounds.or(other.cycle_bounds).is_some() {
+            self.cycle_bounds = Some([0, 1].map(|end| bounds(self)[end] + bounds(other)[end]));
+        }
+        self.count += other.count;
+        self.summary.cycles += other.summary.cycles;
+        self.summary.add_child(&other.summary);
+        self.summary.caveats.truncate(MOST_CAVEATS);
+        add_by_name(&mut self.mechanism_counters, &other.mechanism_counters);
+        add_by_name(&mut self.cycles_by_limiter, &other.cycles_by_limiter);
+    }
+
+    /// The limiter whose launches take the most cycles. It is empty if there are no launches.
+    pub(crate) fn limiter(&self) -> &str {
+        self.cycles_by_limiter.iter().max_by_key(|&(_, cycles)| cycles).map_or("", |(name, _)| name)
+    }
+}
+
+fn add_by_name(sums: &mut BTreeMap<String, u64>, amounts: &BTreeMap<String, u64>) {
+    amounts.iter().for_each(|(name, amount)| *sums.entry(name.clone()).or_default() += amount);
+}
