@@ -1,6 +1,7 @@
 //! What is static about a kernel: its instructions, with their operands and scheduling control bits.
 
 use std::fmt;
+use std::sync::Arc;
 
 use crate::{Class, Opcode};
 
@@ -61,6 +62,8 @@ pub struct Instruction {
     pub text: Option<String>,
     /// The source line that it was compiled from.
     pub line: Option<SourceLine>,
+    /// If that line lies in a function that was inlined: the line of each call that led there, innermost first.
+    pub inlined_at: Arc<[SourceLine]>,
 }
 
 impl Instruction {

@@ -38,6 +38,8 @@ pub const CODE_INSTRUCTIONS: Limit =
     limit(2 << 20, "distinct instructions in a kernel", "split the kernel, or unroll less of it, and trace it again");
 pub const OPERANDS: Limit = limit(64, "destinations, sources or immediates in an instruction", DAMAGED);
 pub const OPCODE_BYTES: Limit = limit(256, "bytes in an opcode", DAMAGED);
+/// Their number, plus one, is stored in a byte.
+pub const MOST_INLINED_CALLS: usize = 254;
 pub const TRANSFERS: Limit = limit(crate::detail::MAX_TRANSFERS, "transfers in a TMA instruction", DAMAGED);
 pub const DETAIL_BYTES: Limit = limit(4 << 20, "bytes (4 MiB) of values and transfers in an instruction", DAMAGED);
 pub const LIST_ENTRIES: Limit = limit(16 << 20, "entries in a kernel list", "split it into several shorter lists");

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Cubin, Function, Listing, Operand, Statement, Value};
-use crate::{Class, Code, ConstantOperand, Control, Instruction, Opcode, Register};
+use crate::{Class, Code, ConstantOperand, Control, Instruction, Opcode, Register, SourceLine};
 
 impl Listing {
     /// The kernel named `kernel`, then every function that it may call, in the order that [`Listing::code`] numbers
@@ -29,17 +29,22 @@ impl Listing {
     /// The code of the kernel named `kernel`, with the functions that it may call.
     pub fn code(&self, cubin: &Cubin, kernel: &str) -> Option<Code> {
         let mut code = Code::new(kernel, cubin.architecture, Vec::new());
+        // The code lists only the files that it uses, so they get new numbers.
         let mut files = Vec::new();
+        let mut renumber = |place: SourceLine| {
+            let number = |file| {
+                files.extend((!files.contains(&file)).then_some(file));
+                files.iter().take_while(|&&used| used != file).count() as u32
+            };
+            SourceLine { file: place.file.map(number), ..place }
+        };
         for (number, function) in (0..).zip(self.reachable(cubin, kernel)?) {
             for statement in &function.statements {
-                let mut instruction = statement.instruction(number);
-                if let Some(file) = instruction.line.as_mut().and_then(|line| line.file.as_mut()) {
-                    if !files.contains(file) {
-                        files.push(*file);
-                    }
-                    *file = files.iter().take_while(|&used| used != file).count() as u32;
-                }
-                code.instructions.push(instruction);
+                code.instructions.push(Instruction {
+                    line: statement.line.map(&mut renumber),
+                    inlined_at: statement.inlined_at.iter().copied().map(&mut renumber).collect(),
+                    ..statement.instruction(number)
+                });
             }
         }
         code.files = files.iter().map(|&file| self.files[file as usize].clone()).collect();
@@ -58,7 +63,7 @@ fn calls_through_pointer(statement: &Statement) -> bool {
 impl Instruction {
     /// Reads one line of SASS, such as `@P0 LDG.E R0, [R2.64] ;`. Text alone gives no control bits.
     pub fn parse(pc: u32, text: &str) -> Option<Self> {
-        let statement = super::listing::statement(pc, text.trim_end().trim_end_matches(';'), 0, None)?;
+        let statement = super::listing::statement(pc, text.trim_end().trim_end_matches(';'), 0)?;
         Some(Self { control: None, ..statement.instruction(0) })
     }
 }
@@ -71,7 +76,6 @@ impl Statement {
             guard: self.guard.map(|(predicate, _)| predicate),
             control: Some(Control::decode(self.word)),
             text: Some(self.text.clone()),
-            line: self.line,
             ..Instruction::new(self.pc, &self.opcode)
         };
         let destinations = self.destination_count(opcode);

@@ -10,7 +10,7 @@ use super::cache::CacheEntry;
 use super::{Cubin, Error, Listing, Symbol, toolkit};
 use crate::files;
 
-const OPTIONS: [&str; 3] = ["--print-code", "--print-instruction-encoding", "--print-line-info"];
+const OPTIONS: [&str; 3] = ["--print-code", "--print-instruction-encoding", "--print-line-info-inline"];
 /// `nvdisasm` needs about as long to start as to disassemble this much code.
 const BYTES_WORTH_A_START: u64 = 512 << 10;
 

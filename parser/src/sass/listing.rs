@@ -1,4 +1,6 @@
-//! The text that `nvdisasm --print-code --print-instruction-encoding --print-line-info` prints.
+//! The text that `nvdisasm --print-code --print-instruction-encoding --print-line-info-inline` prints.
+
+use std::sync::Arc;
 
 use nom::Parser;
 use nom::branch::alt;
@@ -11,6 +13,7 @@ use rustc_hash::FxHashMap;
 use super::cubin::name_of_copy;
 use super::operand::register;
 use super::{Error, INSTRUCTION_BYTES, Operand, Value};
+use crate::common::limits::MOST_INLINED_CALLS;
 use crate::{Register, SourceLine};
 
 type Parsed<'a, T> = nom::IResult<&'a str, T, ()>;
@@ -55,6 +58,8 @@ pub struct Statement {
     pub word: u128,
     /// The source line that it was compiled from.
     pub line: Option<SourceLine>,
+    /// The calls that were inlined to bring that line here, innermost first.
+    pub inlined_at: Arc<[SourceLine]>,
 }
 
 impl Statement {
@@ -64,11 +69,14 @@ impl Statement {
     }
 }
 
+/// A file and a line of it.
+type Place<'a> = (&'a str, u32);
+
 enum Line<'a> {
     Section(&'a str),
     Label(&'a str),
     Alias { alias: &'a str, name: &'a str },
-    Source { file: &'a str, line: u32 },
+    Source { place: Place<'a>, inlined_at: Option<Place<'a>> },
     Instruction { pc: u64, text: &'a str, low_word: u64 },
     HighWord(u64),
     Other,
@@ -79,7 +87,7 @@ impl Listing {
     pub fn parse(text: &str) -> Result<Self, Error> {
         let mut listing = Self::default();
         let mut labels: Vec<FxHashMap<&str, u32>> = Vec::new();
-        let mut source = None;
+        let mut source = Source::default();
         // nvdisasm makes up a name for each function whose own is taken.
         let (mut copies, mut aliases) = (FxHashMap::default(), FxHashMap::default());
         for (index, text) in text.lines().enumerate() {
@@ -91,7 +99,7 @@ impl Listing {
                     listing.positions.entry(name.to_owned()).or_insert(listing.functions.len());
                     listing.functions.push(Function { name: name.to_owned(), statements: Vec::new() });
                     labels.push(FxHashMap::default());
-                    source = None;
+                    source = Source::default();
                 }
                 Line::Label(name) => drop(labels.last_mut().map(|labels| labels.insert(name, next_pc))),
                 Line::Alias { alias, name } => {
@@ -104,10 +112,12 @@ impl Listing {
                         aliases.insert(alias, function.name.clone());
                     }
                 }
-                Line::Source { file, line } => source = Some(SourceLine { file: Some(listing.file(file)), line }),
+                Line::Source { place, inlined_at } => {
+                    source.add(listing.source_line(place), inlined_at.map(|call| listing.source_line(call)));
+                }
                 Line::Instruction { pc, text, low_word } if pc == u64::from(next_pc) => {
-                    let statement = statement(next_pc, text, low_word, source).ok_or_else(unreadable)?;
-                    statements.ok_or_else(unreadable)?.push(statement);
+                    let statement = statement(next_pc, text, low_word).ok_or_else(unreadable)?;
+                    statements.ok_or_else(unreadable)?.push(source.apply_to(statement));
                 }
                 Line::Instruction { .. } => return Err(unreadable()),
                 Line::HighWord(word) => {
@@ -122,18 +132,46 @@ impl Listing {
         Ok(listing)
     }
 
-    fn file(&mut self, name: &str) -> u32 {
+    fn source_line(&mut self, (name, line): Place<'_>) -> SourceLine {
         let index = self.files.iter().position(|file| file == name).unwrap_or_else(|| {
             self.files.push(name.to_owned());
             self.files.len() - 1
         });
-        index as u32
+        SourceLine { file: Some(index as u32), line }
+    }
+}
+
+/// Where the next instructions come from. The listing has a remark for that line, and then one for each call around it.
+#[derive(Default)]
+struct Source {
+    line: Option<SourceLine>,
+    inlined_at: Arc<[SourceLine]>,
+    /// Whether the next remark is about the last of those calls.
+    is_open: bool,
+}
+
+impl Source {
+    fn add(&mut self, line: SourceLine, call: Option<SourceLine>) {
+        if !self.is_open {
+            (self.line, self.inlined_at) = (Some(line), Arc::default());
+        }
+        if let Some(call) = call {
+            // Of more calls than a trace can hold, the outermost are nearest to the user's code.
+            let excess = (self.inlined_at.len() + 1).saturating_sub(MOST_INLINED_CALLS);
+            self.inlined_at = self.inlined_at[excess..].iter().copied().chain([call]).collect();
+        }
+        self.is_open = call.is_some();
+    }
+
+    fn apply_to(&mut self, statement: Statement) -> Statement {
+        self.is_open = false;
+        Statement { line: self.line, inlined_at: Arc::clone(&self.inlined_at), ..statement }
     }
 }
 
 fn line(text: &str) -> Line<'_> {
     let section = preceded((tag(".section"), space1, tag(".text.")), take_until(",")).map(Line::Section);
-    let source = (preceded(tag("//## File \""), take_until("\", line ")), preceded(tag("\", line "), u32));
+    let source = (preceded(tag("//## File "), place), opt(preceded(tag(" inlined at "), place)));
     let instruction =
         (delimited(tag("/*"), hex, tag("*/")), terminated(take_until(";"), (char(';'), space0)), encoding);
     let alias = (preceded((tag(".map_symbolname"), space1), take_until(" ")), preceded(space1, rest));
@@ -143,11 +181,15 @@ fn line(text: &str) -> Line<'_> {
         encoding.map(Line::HighWord),
         section,
         alias.map(|(alias, name)| Line::Alias { alias, name }),
-        source.map(|(file, line)| Line::Source { file, line }),
+        source.map(|(place, inlined_at)| Line::Source { place, inlined_at }),
         label,
     ))
     .parse(text.trim());
     parsed.map_or(Line::Other, |(_, line)| line)
+}
+
+fn place(input: &str) -> Parsed<'_, Place<'_>> {
+    (delimited(char('"'), take_until("\", line "), tag("\", line ")), u32).parse(input)
 }
 
 fn hex(input: &str) -> Parsed<'_, u64> {
@@ -158,7 +200,7 @@ fn encoding(input: &str) -> Parsed<'_, u64> {
     delimited(tag("/* 0x"), hex, tag(" */")).parse(input)
 }
 
-pub(super) fn statement(pc: u32, text: &str, low_word: u64, line: Option<SourceLine>) -> Option<Statement> {
+pub(super) fn statement(pc: u32, text: &str, low_word: u64) -> Option<Statement> {
     // A remark such as (*"BRANCH_TARGETS .L_x_1"*) may follow the operands.
     let text = text.split("(*\"").next()?.trim();
     let (body, guard) = opt(delimited(char('@'), (opt(char('!')), register), space1)).parse(text).ok()?;
@@ -170,7 +212,8 @@ pub(super) fn statement(pc: u32, text: &str, low_word: u64, line: Option<SourceL
         operands: parse_operands(operands),
         text: text.to_owned(),
         word: low_word.into(),
-        line,
+        line: None,
+        inlined_at: Arc::default(),
     })
 }
 
@@ -209,6 +252,9 @@ spin:
         /*0000*/              @!P0 BRA `(.L_x_0) ;                 /* 0x0000000000008947 */
                                                                    /* 0x000fea0003800000 */
 .L_x_0:
+	//## File "atomics.h", line 112 inlined at "add.h", line 2
+	//## File "add.h", line 2 inlined at "a b.cu", line 8
+	//## File "a b.cu", line 8
         /*0010*/                   BRX R6 -0x20 (*"BRANCH_TARGETS .L_x_0"*);  /* 0xffffffe006007949 */
                                                                    /* 0x000fea000383ffff */
 "#;
@@ -222,11 +268,14 @@ spin:
         assert_eq!(branch.word, 0x000fea0003800000_0000000000008947);
         assert_eq!((listing.files[0].as_str(), branch.line.map(|at| at.line)), ("a b.cu", Some(7)));
         assert_eq!(indirect.operands[1].value, Value::Integer(-32));
+        let at = |file, line| SourceLine { file: Some(file), line };
+        assert_eq!((indirect.line, &indirect.inlined_at[..]), (Some(at(1, 112)), &[at(2, 2), at(0, 8)][..]));
+        assert!(branch.inlined_at.is_empty());
     }
 
     #[test]
     fn a_gap_between_instructions_is_an_error() {
         let error = Listing::parse(&LISTING.replace("/*0010*/", "/*0020*/")).unwrap_err();
-        assert!(matches!(error, Error::Listing { line: 8, .. }), "{error}");
+        assert!(matches!(error, Error::Listing { line: 11, .. }), "{error}");
     }
 }

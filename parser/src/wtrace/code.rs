@@ -1,5 +1,7 @@
 //! The code section: a function's instructions, a column for each of their fields.
 
+use std::sync::Arc;
+
 use rustc_hash::FxHashMap;
 
 use super::columns::{Column, Cursor, Decoded};
@@ -27,13 +29,15 @@ struct Columns<C> {
     controls: C,
     texts: C,
     lines: C,
+    calls: C,
 }
 
-/// The instruction before, from which the next one's PC and line are measured.
+/// The instruction before, from which the next one's PC and line are measured, and whose inlined calls it may repeat.
 #[derive(Default)]
 struct Previous {
     pc: u32,
     line: u32,
+    inlined_at: Arc<[SourceLine]>,
 }
 
 /// Refuses code that a reader would refuse.
@@ -45,6 +49,7 @@ pub fn check(code: &Code) -> Decoded<()> {
 fn check_instruction(instruction: &Instruction, files: usize) -> Decoded<()> {
     let operands = [instruction.destinations.len(), instruction.sources.len(), instruction.immediates.len()];
     let mut registers = instruction.destinations.iter().chain(&instruction.sources).chain(&instruction.guard);
+    let mut lines = instruction.line.iter().chain(&*instruction.inlined_at);
     let control = instruction.control.unwrap_or_default();
     operands.into_iter().try_for_each(|count| limits::OPERANDS.check(count))?;
     limits::OPCODE_BYTES.check(instruction.opcode.len())?;
@@ -55,7 +60,8 @@ fn check_instruction(instruction: &Instruction, files: usize) -> Decoded<()> {
         && instruction.address_operands <= 2
         && (control.stall < 16 && control.reuse < 16 && control.wait_mask < 64)
         && control.write_counter.max(control.read_counter) < Some(NO_COUNTER)
-        && instruction.line.and_then(|line| line.file).is_none_or(|file| (file as usize) < files);
+        && instruction.inlined_at.len() <= limits::MOST_INLINED_CALLS
+        && lines.all(|line| line.file.is_none_or(|file| (file as usize) < files));
     if is_possible {
         Ok(())
     } else {
@@ -64,7 +70,7 @@ fn check_instruction(instruction: &Instruction, files: usize) -> Decoded<()> {
 }
 
 /// Encodes `code`, but for as many instructions as are in the earlier section that it `extends`.
-pub fn encode(code: &Code, extends: Option<(u64, usize)>) -> [Column; 9] {
+pub fn encode(code: &Code, extends: Option<(u64, usize)>) -> [Column; 10] {
     let instructions = &code.instructions[extends.map_or(0, |(_, known)| known)..];
     let header = CodeHeader {
         name: code.name.clone(),
@@ -75,18 +81,22 @@ pub fn encode(code: &Code, extends: Option<(u64, usize)>) -> [Column; 9] {
     };
     let mut columns = Columns { header: Column(metadata::encode(&header)), ..Columns::default() };
     let (mut previous, mut opcodes) = (Previous::default(), FxHashMap::default());
+    let has_inlining = instructions.iter().any(|instruction| !instruction.inlined_at.is_empty());
     for instruction in instructions {
         columns.write_shape(instruction, &mut previous, &mut opcodes);
         columns.write_fields(instruction, &mut previous);
+        if has_inlining {
+            columns.write_calls(instruction, &mut previous);
+        }
     }
-    let Columns { header, places, shapes, opcodes, registers, numbers, controls, texts, lines } = columns;
-    [header, places, shapes, opcodes, registers, numbers, controls, texts, lines]
+    let Columns { header, places, shapes, opcodes, registers, numbers, controls, texts, lines, calls } = columns;
+    [header, places, shapes, opcodes, registers, numbers, controls, texts, lines, calls]
 }
 
 /// Gives `code` the name and files of a section, and appends its instructions. The caller has checked their number.
 pub fn decode(contents: &[u8], code: &mut Code) -> Decoded<()> {
-    let [header, places, shapes, opcodes, registers, numbers, controls, texts, lines] = Cursor::split(contents)?;
-    let mut columns = Columns { header, places, shapes, opcodes, registers, numbers, controls, texts, lines };
+    let [header, places, shapes, opcodes, registers, numbers, controls, texts, lines, calls] = Cursor::split(contents)?;
+    let mut columns = Columns { header, places, shapes, opcodes, registers, numbers, controls, texts, lines, calls };
     let header: CodeHeader = metadata::decode(columns.header.0)?;
     (code.name, code.architecture, code.files) = (header.name, header.architecture, header.files);
     let (mut previous, mut shapes) = (Previous::default(), Vec::new());
@@ -157,6 +167,18 @@ impl Columns<Column> {
             self.lines.signed(line.wrapping_sub(std::mem::replace(&mut previous.line, line)) as i32 as i64);
         }
     }
+
+    fn write_calls(&mut self, Instruction { inlined_at, .. }: &Instruction, previous: &mut Previous) {
+        if *inlined_at == previous.inlined_at {
+            return self.calls.byte(0);
+        }
+        self.calls.byte(inlined_at.len() as u8 + 1);
+        for &SourceLine { file, line } in inlined_at.iter() {
+            self.calls.unsigned(file.map_or(0, |file| u64::from(file) + 1));
+            self.calls.unsigned(line.into());
+        }
+        previous.inlined_at = Arc::clone(inlined_at);
+    }
 }
 
 impl<'a> Columns<Cursor<'a>> {
@@ -190,6 +212,7 @@ impl<'a> Columns<Cursor<'a>> {
             control: has(CONTROL).then(|| self.read_control()).transpose()?,
             text: has(TEXT).then(|| self.texts.text().map(str::to_owned)).transpose()?,
             line: has(LINE).then(|| self.read_line(previous)).transpose()?,
+            inlined_at: self.read_calls(previous)?,
         })
     }
 
@@ -220,5 +243,16 @@ impl<'a> Columns<Cursor<'a>> {
         let file = self.lines.narrow::<u32>()?.checked_sub(1);
         previous.line = previous.line.wrapping_add(self.lines.signed()? as u32);
         Ok(SourceLine { file, line: previous.line })
+    }
+
+    fn read_calls(&mut self, previous: &mut Previous) -> Decoded<Arc<[SourceLine]>> {
+        if !self.calls.is_empty()
+            && let Some(count) = self.calls.byte()?.checked_sub(1)
+        {
+            let calls = &mut self.calls;
+            let call = |_| Ok(SourceLine { file: calls.narrow::<u32>()?.checked_sub(1), line: calls.narrow()? });
+            previous.inlined_at = (0..count).map(call).collect::<Decoded<_>>()?;
+        }
+        Ok(Arc::clone(&previous.inlined_at))
     }
 }

@@ -187,6 +187,24 @@ fn the_origin_and_the_sample_of_a_launch_in_format_version_2_still_read() {
     assert_eq!(ranges, [("model", 1), ("h.0", 300)]);
 }
 
+#[test]
+fn inlined_calls_in_format_version_2_still_read() {
+    let mut code = Arc::unwrap_or_clone(code(8));
+    code.files.push("atomics.h".into());
+    let at = |file, line| SourceLine { file: Some(file), line };
+    for (index, calls) in [(1, &[at(1, 300), at(0, 7)][..]), (2, &[at(1, 300), at(0, 7)]), (5, &[at(0, 9)])] {
+        code.instructions[index].inlined_at = calls.into();
+    }
+    let scratch = tempfile::tempdir().unwrap();
+    let (fresh, code) = (scratch.path().join("fresh.wtrace"), Arc::new(code));
+    let mut writer = Writer::create(&fresh).unwrap();
+    write_kernel(&mut writer, &Launch::new(1, Dim3::new(2, 2, 1), Dim3::new(16, 2, 2)), &code).unwrap();
+    writer.finish().unwrap();
+    for path in [fresh, data("version-2-inlining.wtrace")] {
+        assert_eq!(read(&path).unwrap().kernels[0].code, *code);
+    }
+}
+
 /// A reader of version 1 would drop the device and the exit status, so it must find another number in the header.
 #[test]
 fn a_version_that_is_newer_than_the_reader_is_refused() {
