@@ -1,6 +1,7 @@
 //! How the commands meet the outside: output files, messages, signals, and text and numbers fit for people.
 
 mod messages;
+pub(crate) mod names;
 pub(crate) mod number;
 mod output;
 pub(crate) mod plot;

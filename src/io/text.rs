@@ -41,6 +41,17 @@ pub(crate) fn shorten(text: &str, width: usize) -> Cow<'_, str> {
     text.chars().take(width.saturating_sub(1)).chain(['…']).collect()
 }
 
+/// `text` without brackets of these kinds and what they enclose.
+pub(crate) fn outside(text: &str, opening: &str, closing: &str) -> String {
+    let mut depth = 0;
+    let is_outside = |c: &char| {
+        let was_outside = depth == 0;
+        depth += i64::from(opening.contains(*c)) - i64::from(closing.contains(*c));
+        was_outside && depth == 0
+    };
+    text.chars().filter(is_outside).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

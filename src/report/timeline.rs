@@ -12,6 +12,7 @@ use super::analysis::Machine;
 use super::ranges::OPEN_INSTANCES;
 use super::{Analysis, Report, Run, doubt_mark, marked, substitute_mark};
 use crate::io::Spool;
+use crate::io::names::plain_name;
 use crate::io::text::{escape_for_strings, short_name};
 
 /// The "process" whose "threads" are the streams. Each SM follows as another, whose "threads" are its block slots.
@@ -165,12 +166,13 @@ fn process_of(sm: u32) -> u32 {
 impl Report for Timeline {
     fn kernel(&mut self, kernel: &Analysis) -> Result<()> {
         let result = kernel.result;
-        let name = marked(short_name(kernel.name()), substitute_mark(result.launch.is_substitute));
+        let name = marked(plain_name(kernel.name()), substitute_mark(result.launch.is_substitute));
         let elapsed = |cycle: u64| cycle.saturating_add(result.elapsed_start_cycle - result.start_cycle);
         let (id, start, end) =
             (result.launch.id, elapsed(result.start_cycle), elapsed(result.start_cycle + result.cycles));
         let facts = json!({
             "id": id,
+            "function": short_name(kernel.name()),
             "grid": result.launch.grid.to_string(),
             "block": result.launch.block.to_string(),
             "cycles": result.cycles,

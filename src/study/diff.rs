@@ -10,13 +10,15 @@ use serde::Deserialize;
 use warpline_parser::files;
 
 use crate::io::Table;
+use crate::io::names::ShortNames;
 use crate::io::number::{ABSENT, counted, grouped, ratio};
-use crate::io::text::{printable, short_name, shorten};
+use crate::io::text::printable;
 use crate::report::{doubt_mark, marked, substitute_mark, substitute_note};
 
 /// Without `--all`, this many kernels are listed, and the counters that changed by this much.
 const KERNELS_LISTED: usize = 20;
 const NOTABLE_CHANGE: f64 = 0.01;
+const NAME_WIDTH: usize = 48;
 const SIDES: [&str; 2] = ["before", "after"];
 
 #[derive(Deserialize)]
@@ -77,6 +79,8 @@ struct Matching<'a> {
 pub(crate) fn compare(paths: [&Path; 2], all: bool) -> Result<String> {
     let results = [read(paths[0])?, read(paths[1])?];
     let matching = match_kernels(&results[0].kernels, &results[1].kernels);
+    let all_kernels = results.iter().flat_map(|results| &results.kernels);
+    let names = ShortNames::new(all_kernels.map(|kernel| kernel.name.as_str()), NAME_WIDTH);
     let mut text = String::new();
     for ((side, path), results) in SIDES.iter().zip(paths).zip(&results) {
         let setting =
@@ -89,7 +93,7 @@ pub(crate) fn compare(paths: [&Path; 2], all: bool) -> Result<String> {
     let differs = |[before, after]: &[&Kernel; 2]| (before.cycles, &before.counters) != (after.cycles, &after.counters);
     let [before, after] = &results;
     if matching.pairs.iter().any(differs) || (before.cycles, before.clock_mhz) != (after.cycles, after.clock_mhz) {
-        write!(text, "\n{}", kernel_table(&results, &matching.pairs, all))?;
+        write!(text, "\n{}", kernel_table(&results, &matching.pairs, &names, all))?;
         if let Some(table) = counter_table(&matching.pairs, all) {
             write!(text, "\n{table}")?;
         }
@@ -98,7 +102,7 @@ pub(crate) fn compare(paths: [&Path; 2], all: bool) -> Result<String> {
     }
     for (path, kernels) in paths.iter().zip(&matching.unmatched) {
         let Some(first) = kernels.first() else { continue };
-        let (count, name) = (counted(kernels.len() as u64, "kernel"), short_name(&first.name));
+        let (count, name) = (counted(kernels.len() as u64, "kernel"), names.get(&first.name));
         let line = format!("{count} only in {}, from kernel {} ({name})", path.display(), first.id);
         writeln!(text, "\n{}", printable(&line))?;
     }
@@ -147,7 +151,7 @@ fn match_kernels<'a>(before: &'a [Kernel], after: &'a [Kernel]) -> Matching<'a> 
     Matching { pairs, unmatched: [only_before, only_after] }
 }
 
-fn kernel_table(results: &[Results; 2], pairs: &[[&Kernel; 2]], all: bool) -> Table {
+fn kernel_table(results: &[Results; 2], pairs: &[[&Kernel; 2]], names: &ShortNames, all: bool) -> Table {
     let mut listed = pairs.to_vec();
     listed.sort_by_key(|[before, after]| Reverse(before.cycles.abs_diff(after.cycles)));
     listed.truncate(if all { usize::MAX } else { KERNELS_LISTED });
@@ -157,22 +161,20 @@ fn kernel_table(results: &[Results; 2], pairs: &[[&Kernel; 2]], all: bool) -> Ta
     let change = if slowing == 1.0 { ">change" } else { ">change in time" };
     let mut table = Table::new(&[">id", "kernel", ">cycles before", ">after", change, "limiter", ""]);
     for pair in &listed {
-        let both = |field: fn(&Kernel) -> String| match pair.map(field) {
+        let both = |field: &dyn Fn(&Kernel) -> String| match pair.map(field) {
             [before, after] if before == after => before,
             [before, after] => format!("{before} -> {after}"),
         };
         let [before, after, change] = compared(pair.map(|kernel| kernel.cycles), slowing);
         let any = |has: fn(&Kernel) -> bool| pair.iter().any(|kernel| has(kernel));
-        let name = both(|kernel| {
-            marked(shorten(&short_name(&kernel.name), 36).into_owned(), substitute_mark(kernel.substitute))
-        });
+        let name = both(&|kernel| marked(names.get(&kernel.name).to_owned(), substitute_mark(kernel.substitute)));
         table.row([
-            both(|kernel| kernel.id.to_string()),
+            both(&|kernel| kernel.id.to_string()),
             name,
             before,
             after,
             change,
-            both(|kernel| kernel.limiter.name.clone()),
+            both(&|kernel| kernel.limiter.name.clone()),
             doubt_mark(any(|kernel| kernel.partial), any(|kernel| !kernel.caveats.is_empty())).to_owned(),
         ]);
     }

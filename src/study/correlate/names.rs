@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use crate::io::text::{demangle, short_name};
+use crate::io::text::{demangle, outside, short_name};
 
 /// Two mangled names must be equal. Otherwise the bare names must be.
 pub(super) fn is_same_function(traced: &str, profiled: &str) -> bool {
@@ -33,17 +33,6 @@ pub(super) fn spellings(name: &str) -> [String; 2] {
     });
     let plain = NOISE.replace_all(&demangle(name), "$1$2").replace("true", "1").replace("false", "0");
     [outside(&plain, "(", ")"), plain]
-}
-
-/// `text` without brackets of these kinds and what they enclose.
-fn outside(text: &str, opening: &str, closing: &str) -> String {
-    let mut depth = 0;
-    let is_outside = |c: &char| {
-        let was_outside = depth == 0;
-        depth += i64::from(opening.contains(*c)) - i64::from(closing.contains(*c));
-        was_outside && depth == 0
-    };
-    text.chars().filter(is_outside).collect()
 }
 
 #[cfg(test)]

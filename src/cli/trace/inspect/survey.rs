@@ -9,16 +9,19 @@ use anyhow::Result;
 use warpline_parser::{Addresses, Batch, Command, Kernel, Mask, NvtxRange, Opcode, Trace};
 
 use crate::io::Table;
+use crate::io::names::ShortNames;
 use crate::io::number::{bytes, counted, decimal, grouped, percent, ratio};
-use crate::io::text::{printable, short_name, shorten};
+use crate::io::text::printable;
 use crate::report::{KernelCaveats, SUBSTITUTE_MEANING, doubt_mark, marked, substitute_mark};
 
-const NAME_WIDTH: usize = 40;
+const NAME_WIDTH: usize = 52;
+const NAME_COLUMN: usize = 1;
 const OPCODES_SHOWN: usize = 20;
 const ENCODINGS: [&str; 3] = ["base alone (one lane)", "base and stride", "base and deltas"];
 
 pub(super) struct Survey {
-    kernels: Table,
+    /// The cells of each launch, with its mangled name.
+    kernels: Vec<[String; 13]>,
     kernel_count: u64,
     substitutes: u64,
     /// Whether no launch of the trace was skipped.
@@ -38,23 +41,8 @@ pub(super) struct Survey {
 
 impl Survey {
     pub(super) fn of(mut trace: Trace) -> Result<Self> {
-        let titles = [
-            ">id",
-            "kernel",
-            "grid",
-            "block",
-            ">registers",
-            ">shared",
-            ">stream",
-            "code",
-            "control bits",
-            ">warp instructions",
-            ">lanes",
-            "",
-            "",
-        ];
         let mut survey = Self {
-            kernels: Table::new(&titles),
+            kernels: Vec::new(),
             kernel_count: 0,
             substitutes: 0,
             is_whole: true,
@@ -107,9 +95,9 @@ impl Survey {
         self.is_partial |= kernel.is_partial();
         self.kernel_count += 1;
         self.substitutes += u64::from(launch.is_substitute);
-        self.kernels.row([
+        self.kernels.push([
             launch.id.to_string(),
-            shorten(&short_name(&code.name), NAME_WIDTH).into_owned(),
+            code.name.clone(),
             launch.grid.to_string(),
             launch.block.to_string(),
             launch.registers.to_string(),
@@ -140,6 +128,32 @@ impl Survey {
 
     fn instructions(&self) -> u64 {
         self.by_mnemonic.values().sum()
+    }
+
+    fn kernel_table(&self) -> Table {
+        let titles = [
+            ">id",
+            "kernel",
+            "grid",
+            "block",
+            ">registers",
+            ">shared",
+            ">stream",
+            "code",
+            "control bits",
+            ">warp instructions",
+            ">lanes",
+            "",
+            "",
+        ];
+        let names = ShortNames::new(self.kernels.iter().map(|cells| cells[NAME_COLUMN].as_str()), NAME_WIDTH);
+        let mut table = Table::new(&titles);
+        for cells in &self.kernels {
+            let mut cells = cells.each_ref().map(String::as_str);
+            cells[NAME_COLUMN] = names.get(cells[NAME_COLUMN]);
+            table.row(cells);
+        }
+        table
     }
 
     fn mix(&self) -> Table {
@@ -191,7 +205,7 @@ impl fmt::Display for Survey {
             writeln!(f, "caveat: {}", printable(&caveat))?;
         }
         if self.has_kernels() {
-            write!(f, "\n{}\n{}\n{}", self.kernels, self.mix(), self.encodings())?;
+            write!(f, "\n{}\n{}\n{}", self.kernel_table(), self.mix(), self.encodings())?;
         }
         Ok(())
     }
