@@ -53,7 +53,7 @@ impl Report for Csv {
     fn kernel(&mut self, kernel: &Analysis) -> Result<()> {
         let facts = COLUMNS.iter().map(|(_, field)| field(kernel));
         let rates = kernel.rates().named().map(|(_, rate)| rate.map(|rate| rate.to_string()).unwrap_or_default());
-        let counts = kernel.amounts.counts().map(|count| count.to_string());
+        let counts = kernel.result.named_counters().map(|(_, count)| count.to_string());
         let fields: Vec<_> = facts.chain(rates).chain(counts).collect();
         self.rows.append(serde_json::to_vec(&(fields, &kernel.result.caveats))?)
     }
@@ -62,6 +62,7 @@ impl Report for Csv {
         let facts = COLUMNS.iter().map(|&(name, _)| name);
         let rates = Rates::default().named().map(|(name, _)| name);
         let heading = facts.chain(rates).map(String::from).chain(Amounts::count_names());
+        let heading = heading.chain(run.gpu.mechanism_counters().into_iter().map(|counter| counter.name()));
         let partial = COLUMNS.iter().position(|&(name, _)| name == "partial").expect("it is a column");
 
         let mut csv = csv::Writer::from_writer(out);

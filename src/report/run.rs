@@ -1,5 +1,6 @@
 //! What the reports say about a replay as a whole.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Serialize;
@@ -50,6 +51,8 @@ pub(super) struct RunRecord<'a> {
     thread_instructions: u64,
     max_total_param_size: u64,
     rates: Rates,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    mechanism_counters: &'a BTreeMap<String, u64>,
     warnings: &'a [String],
     host_seconds: f64,
     ranges: Vec<RangeRecord<'a>>,
@@ -98,6 +101,7 @@ impl Run {
             thread_instructions: self.totals.amounts.counters[Counter::ThreadInstructions],
             max_total_param_size: self.totals.max_total_param_size,
             rates: self.rates(),
+            mechanism_counters: &self.totals.amounts.mechanism_counts,
             warnings: &self.totals.warnings,
             host_seconds: self.host_time.as_secs_f64(),
             ranges: self.ranges.records(&self.machine),

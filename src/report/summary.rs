@@ -150,6 +150,7 @@ fn write_totals(out: &mut dyn Write, run: &Run) -> Result<()> {
         let phrases = run.totals.transfers.phrases(&run.machine).join(", ");
         writeln!(out, "{} elapsed, with {phrases}", scaled(run.elapsed_seconds(), "s"))?;
     }
+    terminal::mechanism_counts(&run.totals.amounts).try_for_each(|line| writeln!(out, "{line}"))?;
     if run.totals.max_total_param_size > 0 {
         writeln!(
             out,

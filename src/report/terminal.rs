@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use warpline_parser::{Dim3, NvtxRange};
 use warpline_sim_core::{Counter, InstructionResult, Stall, Stalls};
 
-use super::analysis::{Analysis, ranked};
+use super::analysis::{Amounts, Analysis, ranked};
 use super::source::Sources;
 use super::substitute_mark;
 use crate::io::Table;
@@ -35,9 +35,15 @@ pub(super) fn describe(kernel: &Analysis) -> String {
     };
     section("stalls", Vec::from_iter(Some(top_reasons(&kernel.result.stalls, 3)).filter(|text| !text.is_empty())));
     section("costliest", costliest(kernel).to_string().lines().map(String::from).collect());
+    section("counters", mechanism_counts(&kernel.amounts).collect());
     section("notes", kernel.findings());
     section("caveats", kernel.result.caveats.clone());
     format!("{}\n{}", heading(kernel), indent(&facts))
+}
+
+/// A line for each counter of researchers' mechanisms.
+pub(super) fn mechanism_counts(amounts: &Amounts) -> impl Iterator<Item = String> {
+    amounts.mechanism_counts.iter().map(|(name, &count)| format!("{name} {}", grouped(count)))
 }
 
 fn heading(kernel: &Analysis) -> String {

@@ -1,5 +1,6 @@
 //! The sums that rates are taken from, which add up over kernels.
 
+use std::collections::BTreeMap;
 use std::ops::{AddAssign, IndexMut};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -14,6 +15,8 @@ pub(crate) struct Amounts {
     pub counters: Counters,
     #[serde(serialize_with = "write_stalls", deserialize_with = "read_stalls")]
     pub stalls: Stalls,
+    /// What researchers' mechanisms counted, by name. Which names there are depends on the GPU.
+    pub mechanism_counts: BTreeMap<String, u64>,
     /// Cycles from the first block's start to the kernel's end.
     pub running_cycles: u64,
     pub(super) l2: Traffic,
@@ -48,6 +51,9 @@ impl Amounts {
     pub(crate) fn of(kernel: &KernelResult) -> Self {
         let running_cycles = kernel.cycles.saturating_sub(kernel.launch_cycles);
         let mut amounts = Self { counters: kernel.counters, stalls: kernel.stalls, running_cycles, ..Self::default() };
+        amounts
+            .mechanism_counts
+            .extend(kernel.mechanism_counts.iter().map(|&(counter, count)| (counter.name(), count)));
         let mut end = 0;
         for &Interval { cycles, l2_sectors, dram_sectors, .. } in &kernel.activity {
             end += cycles;
@@ -90,6 +96,9 @@ impl AddAssign<&Self> for Amounts {
     fn add_assign(&mut self, other: &Self) {
         self.counters += &other.counters;
         self.stalls += &other.stalls;
+        for (name, count) in &other.mechanism_counts {
+            *self.mechanism_counts.entry(name.clone()).or_default() += count;
+        }
         self.running_cycles += other.running_cycles;
         self.l2.add(other.l2);
         self.dram.add(other.dram);

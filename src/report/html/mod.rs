@@ -73,8 +73,9 @@ impl Html {
     fn setting(&self, run: &Run) -> serde_json::Value {
         let peaks = run.machine.peaks;
         let stalls: BTreeMap<_, _> = Stall::ALL.iter().map(|stall| (stall.name(), stall.description())).collect();
-        let counters: BTreeMap<_, _> =
-            Counter::ALL.iter().map(|counter| (counter.name(), counter.description())).collect();
+        let built_in = Counter::ALL.iter().map(|counter| (counter.name().to_owned(), counter.description()));
+        let of_mechanisms = run.gpu.mechanism_counters().into_iter().map(|own| (own.name(), own.description()));
+        let counters: BTreeMap<_, _> = built_in.chain(of_mechanisms).collect();
         json!({
             "hertz": peaks.clock_mhz * 1e6,
             "peaks": {
