@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display};
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -34,16 +35,32 @@ fn io_error_kind(cause: &(dyn std::error::Error + 'static)) -> Option<io::ErrorK
     })
 }
 
-/// Prints a warning to standard error.
+static WARNINGS_GO_TO_STDOUT: AtomicBool = AtomicBool::new(false);
+
+/// From now on, [`warn`] and [`inform`] print to standard output. Errors stay on standard error.
+pub(crate) fn send_warnings_to_stdout() {
+    WARNINGS_GO_TO_STDOUT.store(true, Ordering::Relaxed);
+}
+
+/// Prints a warning, normally to standard error.
 pub(crate) fn warn(message: impl Display) {
-    note(format_args!("warning: {message}"));
+    inform(format_args!("warning: {message}"));
+}
+
+/// Prints a message where warnings go.
+pub(crate) fn inform(message: impl Display) {
+    if WARNINGS_GO_TO_STDOUT.load(Ordering::Relaxed) { write_lines(io::stdout(), message) } else { note(message) }
 }
 
 /// Prints a message to standard error. Unlike `eprintln!`, it survives a closed stream and disarms escape sequences.
 pub(crate) fn note(message: impl Display) {
+    write_lines(io::stderr(), message);
+}
+
+fn write_lines(mut stream: impl Write, message: impl Display) {
     let lines: String = message.to_string().lines().map(|line| format!("{}\n", printable(line))).collect();
-    // Nowhere is left to report that standard error has failed.
-    let _ = io::stderr().write_all(lines.as_bytes());
+    // Nowhere is left to report that the stream has failed.
+    let _ = stream.write_all(lines.as_bytes());
 }
 
 /// A bar that counts up to `count` `things`, on standard error if that is a terminal.

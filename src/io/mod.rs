@@ -12,7 +12,7 @@ mod spool;
 mod table;
 pub(crate) mod text;
 
-pub(crate) use messages::{Usage, is_broken_pipe, note, progress_bar, warn};
+pub(crate) use messages::{Usage, inform, is_broken_pipe, note, progress_bar, send_warnings_to_stdout, warn};
 pub(crate) use output::{Output, Outputs, print, write_json};
 pub(crate) use spool::Spool;
 pub(crate) use table::Table;

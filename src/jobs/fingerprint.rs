@@ -31,7 +31,7 @@ impl Fingerprint {
     }
 
     /// Tells one build from another: the version number stays the same while a researcher edits the model.
-    pub(super) fn of_this_executable() -> Result<Self> {
+    pub(crate) fn of_this_executable() -> Result<Self> {
         static KNOWN: OnceLock<Fingerprint> = OnceLock::new();
         // This name leads to the code that is running, even after a rebuild has replaced its file.
         let read = || Self::of_files(&["/proc/self/exe"]).map(|read| *KNOWN.get_or_init(|| read));

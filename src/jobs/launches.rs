@@ -27,7 +27,6 @@ pub(crate) struct Launches {
     pub summary: KernelSummary,
     /// If the cycles are an estimate: the sums of the ends of the launches' 95% intervals.
     pub cycle_bounds: Option<[u64; 2]>,
-    pub mechanism_counters: BTreeMap<String, u64>,
     cycles_by_limiter: BTreeMap<String, u64>,
 }
 
@@ -37,11 +36,6 @@ impl Launches {
             count: 1,
             summary: KernelSummary::of(result),
             cycle_bounds: result.cycle_bounds,
-            mechanism_counters: result
-                .mechanism_counts
-                .iter()
-                .map(|&(counter, count)| (counter.name(), count))
-                .collect(),
             cycles_by_limiter: [(Analysis::new(result, machine).limiter().name.to_owned(), result.cycles)].into(),
         }
     }
@@ -55,16 +49,13 @@ impl Launches {
         self.summary.cycles += other.summary.cycles;
         self.summary.add_child(&other.summary);
         self.summary.caveats.truncate(MOST_CAVEATS);
-        add_by_name(&mut self.mechanism_counters, &other.mechanism_counters);
-        add_by_name(&mut self.cycles_by_limiter, &other.cycles_by_limiter);
+        for (limiter, cycles) in &other.cycles_by_limiter {
+            *self.cycles_by_limiter.entry(limiter.clone()).or_default() += cycles;
+        }
     }
 
     /// The limiter whose launches take the most cycles. It is empty if there are no launches.
     pub(crate) fn limiter(&self) -> &str {
         self.cycles_by_limiter.iter().max_by_key(|&(_, cycles)| cycles).map_or("", |(name, _)| name)
     }
-}
-
-fn add_by_name(sums: &mut BTreeMap<String, u64>, amounts: &BTreeMap<String, u64>) {
-    amounts.iter().for_each(|(name, amount)| *sums.entry(name.clone()).or_default() += amount);
 }

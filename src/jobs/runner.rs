@@ -165,9 +165,9 @@ impl Results {
     fn survey(&mut self) -> Result<()> {
         let mut warnings = BTreeSet::new();
         for job in self.jobs.iter().filter(|job| !self.failures.contains_key(&job.key)) {
-            let Overview { totals, functions } = self.store.overview(&job.key)?;
+            let totals = self.store.overview(&job.key)?.totals;
             warnings.extend(totals.warnings.into_iter().map(|text| (&job.source.path, text)));
-            self.mechanism_counters.extend(functions.into_iter().flat_map(|each| each.mechanism_counters.into_keys()));
+            self.mechanism_counters.extend(totals.amounts.mechanism_counts.into_keys());
         }
         for (trace, text) in warnings {
             let trace = trace.to_string_lossy();

@@ -11,4 +11,4 @@ mod session;
 pub(crate) use gpu::{ChosenGpu, GpuChoice, Recorded};
 pub(crate) use run::{Listener, keep_l2_warm, replay};
 pub(crate) use sampling::Sample;
-pub(crate) use session::{Session, SessionOptions};
+pub(crate) use session::{Limits, Session, SessionOptions};

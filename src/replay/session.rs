@@ -58,6 +58,12 @@ impl SessionOptions {
         Ok(reports)
     }
 
+    /// Whether a report goes to standard output, in place of the summary.
+    pub(crate) fn takes_stdout(&self) -> bool {
+        let mut paths = [&self.json, &self.csv, &self.html, &self.timeline].into_iter().flatten();
+        paths.any(|path| Output::new(path, None::<&Path>).is_ok_and(|output| output.is_stdout()))
+    }
+
     fn threads(&self) -> usize {
         let cores = || std::thread::available_parallelism().map_or(1, |cores| cores.get().min(DEFAULT_THREADS));
         self.threads.map_or_else(cores, NonZero::get)
@@ -76,9 +82,19 @@ pub(crate) struct Session<'a> {
     pub gpu: ChosenGpu,
     pub gpu_files: Vec<PathBuf>,
     pub cold: bool,
-    pub max_cycles: Option<u64>,
-    /// Stops after the kernel that reaches it.
-    pub max_thread_instructions: Option<u64>,
+    pub limits: Limits,
+    /// What is doubted about the options that it was given.
+    pub caveats: Vec<String>,
+}
+
+/// Where a replay stops early.
+#[derive(Default)]
+pub(crate) struct Limits {
+    pub cycles: Option<u64>,
+    /// It stops after the kernel that reaches this.
+    pub thread_instructions: Option<u64>,
+    pub started_blocks: Option<u64>,
+    pub ended_blocks: Option<u64>,
 }
 
 impl Session<'_> {
@@ -90,7 +106,9 @@ impl Session<'_> {
             .cold(self.cold)
             .control_bits(options.control_bits)
             .record_blocks(options.timeline.is_some())
-            .max_cycles(self.max_cycles);
+            .max_started_blocks(self.limits.started_blocks)
+            .max_ended_blocks(self.limits.ended_blocks)
+            .max_cycles(self.limits.cycles);
         if !self.cold {
             super::keep_l2_warm(&mut self.trace, &gpu);
         }
@@ -104,9 +122,9 @@ impl Session<'_> {
             interrupt: Interrupt::catch(),
         };
         let mut totals =
-            super::replay(&simulator, self.trace, self.sample, self.max_thread_instructions, &mut watcher)?;
+            super::replay(&simulator, self.trace, self.sample, self.limits.thread_instructions, &mut watcher)?;
         watcher.meter.clear();
-        if let Some(caveat) = caveat {
+        for caveat in caveat.into_iter().chain(self.caveats) {
             io::warn(&caveat);
             totals.add_caveat(caveat);
         }

@@ -35,7 +35,7 @@ fn folder() -> Folder {
 }
 
 /// The value on each line of the statistic `name`.
-fn values<'a>(output: &'a str, name: &str) -> Vec<&'a str> {
+pub fn values<'a>(output: &'a str, name: &str) -> Vec<&'a str> {
     output.lines().filter_map(|line| line.trim_start().strip_prefix(name)?.strip_prefix(" = ")).collect()
 }
 
@@ -47,6 +47,8 @@ fn statistics_accumulate_over_kernels_and_end_with_the_marker() {
     assert_eq!(values(&output, "gpu_tot_sim_insn"), ["6144", "18432"]);
     assert_eq!(values(&output, "Total_core_cache_stats_breakdown[GLOBAL_ACC_R][TOTAL_ACCESS]"), ["256", "768"]);
     assert_eq!(values(&output, "L2_cache_stats_breakdown[GLOBAL_ACC_R][HIT]"), ["0", "256"]);
+    assert_eq!(values(&output, "L1D_total_cache_accesses"), ["256", "768"]);
+    assert_eq!(values(&output, "L2_total_cache_misses"), ["256", "512"]);
     assert!(output.ends_with("GPGPU-Sim: *** exit detected ***\n"), "{output}");
 }
 
@@ -87,16 +89,72 @@ fn a_trailing_option_wins() {
 }
 
 #[test]
-fn ignored_options_are_listed() {
-    let (_, notes) = folder().run(&format!("{COMMAND} -gpgpu_scheduler rrr -gpgpu_n_cluster 9"), 0);
-    assert_has(&notes, &["-gpgpu_pipeline_widths", "-gpgpu_scheduler", "-gpgpu_ptx_sim_mode"]);
-    assert_has(&notes, &["warning: -gpgpu_n_cluster is ignored; did you mean -gpgpu_n_clusters?"]);
-    assert!(!notes.contains("gpgpu_n_mem") && notes.matches("did you mean").count() == 1, "{notes}");
+fn warnings_leave_standard_error_empty_unless_a_report_needs_standard_output() {
+    let folder = folder();
+    let (output, errors) = folder.run(COMMAND, 0);
+    assert_eq!(errors, "");
+    assert!(output.starts_with("Accel-Sim statistics"), "{output}");
+    assert_has(&output, &["either: -gpgpu_ptx_sim_mode", "warning: the model has its own ways"]);
+    assert_has(&folder.run(&format!("{COMMAND} --json -"), 0).1, &["warning: the model has its own ways"]);
+}
+
+#[test]
+fn an_option_that_cannot_be_honoured_is_an_error_on_the_command_line_and_a_caveat_in_a_file() {
+    let folder = folder();
+    for option in [
+        "-gpgpu_scheduler rrr",
+        "-gpgpu_pipeline_widths 2,2,2,2,2,2,2,2,2,2,4,2,2",
+        "-gpgpu_sub_core_model 0",
+        "-gpgpu_dram_partition_queues 2:2:2:2",
+        "-my_forks_prefetcher 1",
+    ] {
+        let (output, error) = folder.run(&format!("{COMMAND} {option}"), 1);
+        assert_eq!(output, "");
+        assert_has(&error, &["the command line", option.split(' ').next().unwrap()]);
+        folder.write("variant.config", option);
+        let line = format!("{COMMAND} -config variant.config");
+        assert_has(&folder.json(&line)["caveats"].to_string(), &[option]);
+        assert_has(&folder.stdout("gpus --import variant.config"), &["# Caveat: ", option]);
+    }
+}
+
+#[test]
+fn an_option_that_changes_nothing_gives_no_caveat() {
+    let folder = folder();
+    let options = "-gpgpu_sub_core_model 1 -gpgpu_runtime_stat 500 -icnt_in_buffer_limit 64 -gpgpu_coalesce_arch 86 \
+                   -gpgpu_perfect_mem 0 -visualizer_enabled 0 -gpgpu_max_cta 0";
+    folder.write("quiet.config", options);
+    for line in [format!("-trace . {options}"), "-trace . -config quiet.config".into()] {
+        let result = folder.json(&line);
+        assert!(
+            items(&result["caveats"]).is_empty() && result["cycles"] == folder.json("-trace .")["cycles"],
+            "{line}"
+        );
+    }
+}
+
+#[test]
+fn a_misspelt_option_is_an_error_even_in_a_file() {
+    let folder = folder();
+    for (slip, meant) in
+        [("-gpgpu_n_cluster", "-gpgpu_n_clusters?"), ("-gpgpu_sub_core_modle", "-gpgpu_sub_core_model?")]
+    {
+        folder.write("slip.config", format!("\n{slip} 1"));
+        assert_has(&folder.run(&format!("{COMMAND} -config slip.config"), 1).1, &["slip.config:2", meant]);
+        assert_has(&folder.run(&format!("{COMMAND} {slip} 1"), 1).1, &[meant]);
+    }
+}
+
+#[test]
+fn a_limit_on_blocks_stops_within_a_kernel() {
+    let output = folder().stdout(&format!("{COMMAND} -gpgpu_max_cta 20"));
+    assert_eq!(values(&output, "gpu_tot_issued_cta"), ["16", "20"]);
+    assert_eq!(values(&output, "gpgpu_n_tot_w_icount"), ["192", "240"]);
 }
 
 #[test]
 fn a_limit_prints_the_marker_for_it() {
-    for limit in ["-gpgpu_max_cycle 1200", "-gpgpu_max_insn 100"] {
+    for limit in ["-gpgpu_max_cycle 1200", "-gpgpu_max_insn 100", "-gpgpu_max_cta 3", "-gpgpu_max_completed_cta 3"] {
         let output = folder().stdout(&format!("{COMMAND} {limit}"));
         assert_eq!(values(&output, "kernel_name"), ["_Z3onev"]);
         assert_has(&output, &["GPGPU-Sim: ** break due to reaching the maximum cycles", "*** exit detected ***"]);

@@ -1,6 +1,8 @@
 //! Tests that run the real executables, and need nothing outside the repository but the CUDA compiler.
 
 mod accel_sim_command_line;
+mod accel_sim_memory;
+mod accel_sim_setup;
 mod caveats;
 mod convert;
 mod correlate;

@@ -35,7 +35,7 @@ impl Profile {
     /// One column of a table, below its heading.
     fn column(&self, file: &str, title: &str) -> Vec<String> {
         let text = self.file(file);
-        let mut table = csv::Reader::from_reader(text.as_bytes());
+        let mut table = csv::ReaderBuilder::new().comment(Some(b'=')).from_reader(text.as_bytes());
         let column = table.headers().unwrap().iter().position(|heading| heading == title);
         table.records().filter_map(|row| Some(row.unwrap()[column?].to_owned())).collect()
     }
@@ -51,6 +51,16 @@ fn times_and_counters_come_from_separate_runs_with_the_clocks_left_alone() {
     let calls = profile.file("calls");
     assert_eq!(calls.lines().count(), 2);
     assert!(calls.lines().all(|call| call.contains("--clock-control none") && call.contains("--cache-control all")));
+}
+
+#[test]
+fn a_profile_has_what_accel_sims_correlator_looks_for() {
+    for (options, file) in [(&[][..], "hardware.csv"), (&["--warm"], "hardware-warm.csv")] {
+        let profile = Profile::run(options, "");
+        assert!(profile.file(file).starts_with("==PROF== Disconnected\n\"ID\","));
+        assert_eq!(profile.column(file, "device__attribute_display_name")[..2], ["", "Tesla V100-SXM2-32GB"]);
+        assert_eq!(profile.column(file, "gpc__cycles_elapsed.avg")[1], "1,000");
+    }
 }
 
 #[test]

@@ -140,6 +140,8 @@ declare! {
         ActiveCycles = "sm__cycles_active.sum",
         /// Cycles of residence, summed over warps.
         WarpCycles = "sm__warps_active.sum",
+        /// Blocks that started.
+        Blocks = "sm__ctas_launched.sum",
         /// Warp instructions.
         WarpInstructions = "smsp__inst_executed.sum",
         /// Lanes that were active and not predicated off.

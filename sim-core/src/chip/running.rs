@@ -164,6 +164,7 @@ impl Running {
         counters[Counter::ElapsedCycles] = cycles;
         counters[Counter::MaxActiveCycles] = active().max().unwrap_or(0);
         counters[Counter::ActiveCycles] = active().sum();
+        counters[Counter::Blocks] = self.placed;
         counters[Counter::ThreadInstructions] = instructions.iter().map(|row| row.threads).sum();
         let tensor_cycles = |row: &InstructionResult| {
             // A warp that is predicated off takes no time there.

@@ -1,6 +1,7 @@
 //! The `replay` command: its command line, and the dispatch to a replay and to the subcommands.
 
 mod accel_sim;
+mod accel_sim_setup;
 mod correlate;
 mod diff;
 mod gpus;
@@ -49,6 +50,7 @@ enum Subcommand {
     Sweep(sweep::Arguments),
     Gpus(gpus::Arguments),
     Diff(diff::Arguments),
+    AccelSimSetup(accel_sim_setup::Arguments),
     /// Print the completion script for a shell
     #[command(after_help = "Example:\n  replay completions bash > ~/.local/share/bash-completion/completions/replay")]
     Completions {
@@ -78,6 +80,7 @@ fn dispatch(subcommand: Subcommand) -> Result<ExitCode> {
         Subcommand::SlurmTask(arguments) => arguments.run()?,
         Subcommand::Gpus(arguments) => arguments.run()?,
         Subcommand::Diff(arguments) => arguments.run()?,
+        Subcommand::AccelSimSetup(arguments) => arguments.run()?,
         Subcommand::Completions { shell } => cli::print_completions(shell, Arguments::command())?,
     }
     Ok(ExitCode::SUCCESS)

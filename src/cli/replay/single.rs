@@ -12,7 +12,7 @@ use warpline_tracer::{LaunchRanges, RangePattern};
 
 use super::options::{GpuArguments, SessionArguments};
 use crate::io;
-use crate::replay::{GpuChoice, Recorded, Sample, Session, SessionOptions};
+use crate::replay::{GpuChoice, Limits, Recorded, Sample, Session, SessionOptions};
 use crate::report::{Sources, Summary};
 
 #[derive(clap::Args)]
@@ -80,8 +80,8 @@ impl Arguments {
             sample,
             kernels: selected,
             cold: self.cold,
-            max_cycles: self.max_cycles,
-            max_thread_instructions: None,
+            limits: Limits { cycles: self.max_cycles, ..Limits::default() },
+            caveats: Vec::new(),
         };
         let sources = options.detail.then(|| Sources::new(&options.source_folders)).transpose()?;
         session.run(&options, Box::new(Summary::new(sources)))

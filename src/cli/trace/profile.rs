@@ -15,7 +15,11 @@ use crate::io::signals::Interrupt;
 use crate::io::{self, Output, Usage, number, text};
 
 /// These have a run to themselves: one pass collects them, whereas many passes disturb a kernel's time.
-const TIMES: [&str; 3] = ["gpc__cycles_elapsed.max", "sm__cycles_active.max", "gpu__time_duration.sum"];
+const TIMES: [&str; 4] =
+    ["gpc__cycles_elapsed.max", "gpc__cycles_elapsed.avg", "sm__cycles_active.max", "gpu__time_duration.sum"];
+/// Accel-Sim's `plot-correlation.py` needs this column, and takes the line after `END_OF_LOG` for the heading.
+const DEVICE_NAME: &str = "device__attribute_display_name";
+const END_OF_LOG: &str = "==PROF== Disconnected";
 const COUNTERS: &str = include_str!("metrics.txt");
 
 const SETTINGS: &str =
@@ -82,7 +86,7 @@ pub(super) fn run(arguments: &Arguments) -> Result<ExitCode> {
     let path = arguments.output.clone().unwrap_or_else(|| default.into());
     let output = Output::new(&path, arguments.program.words())?;
 
-    let (mut page, status) = measure(arguments, TIMES.to_vec(), !output.is_stdout())?;
+    let (mut page, status) = measure(arguments, [&TIMES[..], &[DEVICE_NAME]].concat(), !output.is_stdout())?;
     if !arguments.warm {
         page.join(measure(arguments, COUNTERS.lines().collect(), false)?.0)?;
     }
@@ -199,8 +203,9 @@ impl Page {
     }
 
     fn write(&self, out: &mut dyn std::io::Write) -> Result<()> {
+        writeln!(out, "{END_OF_LOG}")?;
         let mut writer = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(out);
-        let names = [KERNEL_NAME, "Process Name"].map(|title| self.column(title));
+        let names = [KERNEL_NAME, "Process Name", DEVICE_NAME].map(|title| self.column(title));
         for row in [&self.heading, &self.units].into_iter().chain(&self.kernels) {
             let safe = |(column, cell)| {
                 if names.contains(&Some(column)) { text::csv_text(cell) } else { text::printable(cell) }

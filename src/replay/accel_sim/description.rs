@@ -16,7 +16,7 @@ pub(super) struct Description {
 /// A description in the making: a preset, and the keys that options change.
 pub(super) struct Mapping<'a> {
     pub options: &'a mut Options,
-    base: Gpu,
+    pub base: Gpu,
     changes: Vec<Change>,
 }
 
@@ -41,12 +41,13 @@ pub(super) fn describe(options: &mut Options, preset_of_trace: &str) -> Result<D
     let major = options.get("gpgpu_compute_capability_major", number::<u8>)?.map(u32::from);
     let minor = options.get("gpgpu_compute_capability_minor", number::<u8>)?.map_or(0, u32::from);
     let for_occupancy = options.get("gpgpu_occupancy_sm_number", number::<u32>)?;
-    let architecture = major.map(|major| 10 * major + minor).or(for_occupancy);
+    let architecture = major.map(|major| 10 * major + minor).or(for_occupancy.filter(|&number| number > 0));
     let base = Gpu::preset(architecture.map_or(preset_of_trace, |architecture| Gpu::preset_for(architecture)))?;
     let mut mapping = Mapping { options, base, changes: Vec::new() };
     let clocks = mapping.clocks()?;
     mapping.sms()?;
     mapping.memory(clocks)?;
+    mapping.address_map()?;
     mapping.finish()
 }
 
@@ -73,6 +74,11 @@ impl Mapping<'_> {
         self.options.get(name, number)
     }
 
+    /// Whether the switch `name` is on, if it was given.
+    pub(super) fn switch(&mut self, name: &str) -> Result<Option<bool>> {
+        Ok(self.whole(name)?.map(|value| value != 0))
+    }
+
     /// Gives `key` the value of the option `name`, if there is one.
     pub(super) fn copy(&mut self, key: &str, name: &str) -> Result<()> {
         self.derive(key, name, number::<u32>)
@@ -96,7 +102,10 @@ impl Mapping<'_> {
         let find = |value: &str| Ok(policies.iter().find(|(theirs, _)| *theirs == value).map(|&(_, ours)| ours));
         match self.options.get(name, find)? {
             Some(Some(policy)) => self.set(key, policy, name),
-            Some(None) => self.options.ignore(name),
+            Some(None) => {
+                let known: Vec<_> = policies.iter().map(|&(theirs, _)| theirs).collect();
+                self.options.refuse(name, format!("the model has only {}", known.join(" and ")));
+            }
             None => {}
         }
         Ok(())
@@ -105,11 +114,16 @@ impl Mapping<'_> {
     fn clocks(&mut self) -> Result<Option<Clocks>> {
         let name = "gpgpu_clock_domains";
         let parse = |value: &str| {
-            let clocks: [f64; 4] = numbers(value, ':')?;
-            ensure!(clocks.iter().all(|mhz| (1.0..=1e6).contains(mhz)), "expected clocks in MHz");
+            let clocks: Vec<f64> = value.split(':').map(number).collect::<Result<_>>()?;
+            let are_clocks = clocks.len() >= 4 && clocks.iter().all(|mhz| (1.0..=1e6).contains(mhz));
+            ensure!(are_clocks, "expected four clocks in MHz, with `:` between them");
             Ok(clocks)
         };
-        let Some([sm_mhz, crossbar_mhz, l2_mhz, dram_mhz]) = self.options.get(name, parse)? else { return Ok(None) };
+        let clocks = self.options.get(name, parse)?.unwrap_or_default();
+        let [sm_mhz, crossbar_mhz, l2_mhz, dram_mhz, ref of_a_fork @ ..] = clocks[..] else { return Ok(None) };
+        if !of_a_fork.is_empty() {
+            self.options.leave_out(name, "the clocks after the fourth".into());
+        }
         self.set("sm.clock_mhz", sm_mhz, name);
         self.set("l2.clock_mhz", l2_mhz, name);
         // A configuration's latencies hold at its own clocks.
@@ -153,41 +167,6 @@ pub(super) fn numbers<T: FromStr, const N: usize>(text: &str, separator: char) -
     all.try_into().map_err(|_| anyhow!("expected {N} numbers with `{separator}` between them"))
 }
 
-/// What a cache string says: `kind:sets:line:ways,replacement:write:...,mshr:entries:merge,...`.
-pub(super) struct Cache {
-    pub kib: u32,
-    /// What a miss fetches: a sector, or a whole line.
-    pub fill_bytes: u32,
-    pub ways: u32,
-    pub replacement: &'static str,
-    pub mshr_entries: u32,
-    pub port_bytes: Option<u32>,
-}
-
-impl Cache {
-    pub(super) fn parse(text: &str) -> Result<Self> {
-        ensure!(text != "none", "the model cannot do without this cache; make it small instead");
-        let groups: Vec<Vec<&str>> = text.split(',').map(|group| group.split(':').collect()).collect();
-        let field = |group: usize, position: usize| {
-            let field = groups.get(group).and_then(|fields| fields.get(position)).copied();
-            field.context("expected a cache such as S:32:128:24,L:B:m:L:P,A:192:4,32:0,32")
-        };
-        let [sets, line_bytes, ways]: [u32; 3] = [number(field(0, 1)?)?, number(field(0, 2)?)?, number(field(0, 3)?)?];
-        Ok(Self {
-            kib: sets.saturating_mul(line_bytes).saturating_mul(ways).div_ceil(1024),
-            fill_bytes: if field(0, 0)? == "S" { 32 } else { line_bytes },
-            ways,
-            replacement: match field(1, 0)? {
-                "L" => "lru",
-                "F" => "fifo",
-                other => return Err(anyhow!("`{other}` is no replacement policy; give L or F")),
-            },
-            mshr_entries: number(field(2, 1)?)?,
-            port_bytes: field(4, 0).ok().map(number).transpose()?.filter(|&bytes| bytes > 0),
-        })
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -219,6 +198,34 @@ mod tests {
         ];
         let gpu = gpu.unwrap();
         assert_eq!(expected.map(|(key, _)| (key, gpu.number(key).unwrap())), expected);
+    }
+
+    #[test]
+    fn an_option_acts_without_those_that_usually_go_with_it() {
+        for (line, key, factor) in [
+            ("-gpgpu_n_cores_per_cluster 2", "sm.count", 2.0),
+            ("-gpgpu_n_mem 32", "dram.bandwidth_gb_per_s", 0.5),
+            ("-gpgpu_n_mem_per_ctrlr 2", "dram.bandwidth_gb_per_s", 2.0),
+            ("-gpgpu_clock_domains 1000:500:1000:877", "crossbar.response_bytes_per_cycle", 0.5),
+            ("-gpgpu_n_chiplet_partition 2", "l2.partitions", 2.0),
+            ("-gpgpu_dram_timing_opt nbk=32", "dram.banks", 2.0),
+            ("-gpgpu_num_dp_units 1", "pipes.fp64.interval_cycles", 4.0),
+            ("-specialized_unit_2 1,2,200,4,4,TEX", "pipes.texture.interval_cycles", 2.0),
+            ("-gpgpu_cache:dl1 S:160:128:8,L:T:m:L:L,A:64:8,16", "l1.size_kib", 2.0),
+            ("-dram_elimnate_rw_turnaround", "dram.turnaround_ns", 0.0),
+        ] {
+            let [before, after] = ["", line].map(|line| described(line).unwrap().number(key).unwrap());
+            assert_eq!(after, factor * before, "{line}");
+        }
+    }
+
+    #[test]
+    fn latencies_for_ptx_count_only_without_those_for_traces() {
+        let ptx =
+            "-ptx_opcode_latency_int 3,13,7,9,145 -ptx_opcode_latency_tesnor 50 -ptx_opcode_latency_fp 5,13,4,4,39";
+        let gpu = described(&format!("{ptx} -trace_opcode_latency_initiation_sp 2,2")).unwrap();
+        let latency = |pipe| gpu.number(&format!("pipes.{pipe}.latency_cycles")).unwrap();
+        assert_eq!(["alu", "imad", "tensor", "fp32"].map(latency), [3.0, 9.0, 50.0, 2.0]);
     }
 
     #[test]

@@ -1,10 +1,16 @@
 //! Standing in for Accel-Sim: its command line, its configuration files and the statistics that its scripts scrape.
 
+mod address_map;
+mod cache;
+mod catalogue;
 mod description;
 mod memory;
 mod options;
+mod pipes;
+mod setup;
 mod sm;
 mod statistics;
+mod verdict;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -16,83 +22,82 @@ use warpline_parser::Trace;
 use self::description::{describe, number};
 use self::options::Options;
 pub(crate) use self::options::option_name;
+pub(crate) use self::setup::setup;
 use self::statistics::Statistics;
-use super::{ChosenGpu, Recorded, Session, SessionOptions};
+use self::verdict::judge;
+use super::{ChosenGpu, Limits, Recorded, Session, SessionOptions};
 use crate::io;
+use crate::io::text::printable;
 
 /// Where Accel-Sim looks without `-trace`.
 const DEFAULT_TRACE: &str = "./traces/kernelslist.g";
 
-/// Options with these beginnings change no timing in Accel-Sim's own trace mode.
-const WITHOUT_EFFECT: &[&str] = &[
-    "accelwattch",
-    "enable_ptx",
-    "gpgpu_clock_gated",
-    "gpgpu_deadlock_detect",
-    "gpgpu_heap",
-    "gpgpu_memlatency_stat",
-    "gpgpu_num_mem_units",
-    "gpgpu_ptx",
-    "gpgpu_registers_per_block",
-    "gpgpu_runtime",
-    "gpgpu_shmem_per_block",
-    "gpgpu_simd_model",
-    "gpgpu_stack",
-    "gpgpu_tex_cache",
-    "power",
-    "ptx_",
-    "visualizer",
-];
+/// The options that concern a run and not its GPU. For each, 0 is the same as leaving it out.
+const OF_A_RUN: [&str; 5] =
+    ["gpgpu_max_cycle", "gpgpu_max_insn", "gpgpu_max_cta", "gpgpu_max_completed_cta", "gpgpu_flush_l2_cache"];
 
 /// Replays as Accel-Sim would with the command line `arguments`, and prints its statistics.
 pub(crate) fn run(arguments: &[String], own: &SessionOptions) -> Result<ExitCode> {
     let started = Instant::now();
+    let has_statistics = !own.takes_stdout();
+    if has_statistics {
+        // Accel-Sim's monitor fails any job that writes to standard error.
+        io::send_warnings_to_stdout();
+    }
     let mut options = Options::from_arguments(arguments)?;
     let path = options.get("trace", |path| Ok(PathBuf::from(path)))?.unwrap_or(DEFAULT_TRACE.into());
     let trace = Trace::open(&path)?;
     let description = describe(&mut options, Recorded::of(&trace).preset())?;
-    let mut limit = |name| Ok::<_, anyhow::Error>(options.get(name, number::<u64>)?.filter(|&limit| limit > 0));
+    let [cycles, thread_instructions, started_blocks, ended_blocks, flushes_l2] = values_of_a_run(&mut options)?;
+    let verdict = judge(&options)?;
+    if has_statistics {
+        // Should the reader have gone, the other outputs are still wanted.
+        let _ = io::print(statistics::BUILD_LINES);
+    }
+    verdict.note.into_iter().for_each(io::inform);
     let session = Session {
         sample: None,
         started,
         path: &path,
         kernels: trace.kernel_count(),
         trace,
-        max_cycles: limit("gpgpu_max_cycle")?,
-        max_thread_instructions: limit("gpgpu_max_insn")?,
-        cold: limit("gpgpu_flush_l2_cache")?.is_some(),
+        limits: Limits { cycles, thread_instructions, started_blocks, ended_blocks },
+        cold: flushes_l2.is_some(),
         gpu: ChosenGpu { gpu: description.gpu, notes: Vec::new(), caveat: None },
         gpu_files: options.files().to_vec(),
+        caveats: verdict.caveats,
     };
-    report_ignored(&options);
     session.run(own, Box::new(Statistics::new(started)))
 }
 
-/// The text of the description that configuration files amount to.
+fn values_of_a_run(options: &mut Options) -> Result<[Option<u64>; OF_A_RUN.len()]> {
+    let mut values = [None; OF_A_RUN.len()];
+    for (value, name) in values.iter_mut().zip(OF_A_RUN) {
+        *value = options.get(name, number)?.filter(|&value| value > 0);
+    }
+    Ok(values)
+}
+
+/// The text of the description that configuration files amount to. It ends with what the model does not follow.
 pub(crate) fn import(files: &[PathBuf]) -> Result<String> {
     let mut options = Options::from_files(files)?;
-    let description = describe(&mut options, Recorded::default().preset())?;
-    report_ignored(&options);
-    Ok(description.text)
+    let mut text = describe(&mut options, Recorded::default().preset())?.text;
+    options.get("trace", |_| Ok(()))?;
+    let of_a_run = values_of_a_run(&mut options)?.into_iter().zip(OF_A_RUN).filter_map(|(value, name)| {
+        Some(format!("a description cannot hold -{name} {}, which concerns a run and not its GPU", value?))
+    });
+    let verdict = judge(&options)?;
+    for caveat in verdict.caveats.into_iter().chain(of_a_run) {
+        io::warn(&caveat);
+        text += &format!("\n# Caveat: {}\n", printable(&caveat));
+    }
+    verdict.note.into_iter().for_each(io::note);
+    Ok(text)
 }
 
 #[cfg(feature = "fuzzing")]
 pub(crate) fn fuzz(text: &str) {
-    let _ = Options::from_text(text).and_then(|mut options| describe(&mut options, Recorded::default().preset()));
-}
-
-fn report_ignored(options: &Options) {
-    let (harmless, unmodelled): (Vec<_>, Vec<_>) =
-        options.unused().partition(|name| WITHOUT_EFFECT.iter().any(|start| name.starts_with(start)));
-    for name in &unmodelled {
-        if let Some(meant) = options.misspelling_of(name) {
-            io::warn(format_args!("-{name} is ignored; did you mean -{meant}?"));
-        }
-    }
-    if !unmodelled.is_empty() {
-        io::warn(format_args!("ignored options, which the model has no counterpart for: -{}", unmodelled.join(" -")));
-    }
-    if !harmless.is_empty() {
-        io::note(format_args!("ignored options, which change no timing in Accel-Sim either: -{}", harmless.join(" -")));
+    if let Ok(mut options) = Options::from_text(text) {
+        let _ = describe(&mut options, Recorded::default().preset()).and_then(|_| judge(&options));
     }
 }

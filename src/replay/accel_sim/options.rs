@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use warpline_parser::files;
 
+use super::catalogue;
 use crate::io::{self, Usage};
 
 /// How deep `-config` files may name each other before one is taken to name itself.
@@ -16,20 +17,34 @@ const MAX_NESTING: usize = 16;
 pub(super) struct Options {
     given: BTreeMap<String, Given>,
     asked: BTreeSet<String>,
+    /// The options whose values have no counterpart, each with the reason.
+    refusals: BTreeMap<String, String>,
+    /// The options that are followed only in part, each with a part that is not.
+    parts_left_out: Vec<(String, String)>,
     files: Vec<PathBuf>,
 }
 
 /// An option's value, and where it came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
-struct Given {
-    value: String,
-    origin: String,
+pub(super) struct Given {
+    pub value: String,
+    pub origin: String,
+    pub is_on_command_line: bool,
+    /// Whether the option had another value before, as when Accel-Sim's launcher appends a variant to a file.
+    pub replaces_another: bool,
+}
+
+impl Given {
+    fn new(value: String, origin: String) -> Self {
+        Self { value, origin, is_on_command_line: false, replaces_another: false }
+    }
 }
 
 impl Options {
     /// Reads a command line, less the program's name. Later values replace earlier ones, as in Accel-Sim.
     pub(super) fn from_arguments(arguments: &[String]) -> Result<Self> {
-        let words = arguments.iter().map(|word| Given { value: word.clone(), origin: "the command line".into() });
+        let given = |word: &String| Given::new(word.clone(), "the command line".into());
+        let words = arguments.iter().map(|word| Given { is_on_command_line: true, ..given(word) });
         let pairs = pair_up(words.collect()).map_err(|error| Usage(error.to_string()))?;
         let mut options = Self::default();
         options.extend(pairs, 0)?;
@@ -61,10 +76,12 @@ impl Options {
     }
 
     fn extend(&mut self, pairs: Vec<(String, Given)>, depth: usize) -> Result<()> {
-        for (name, given) in pairs {
+        for (name, mut given) in pairs {
             if name == "config" {
                 self.read(Path::new(&given.value), depth)?;
             } else {
+                let earlier = self.given.get(&name);
+                given.replaces_another = earlier.is_some_and(|old| old.replaces_another || old.value != given.value);
                 self.given.insert(name, given);
             }
         }
@@ -79,27 +96,40 @@ impl Options {
     /// Interprets the option `name`, if it was given, and counts it as used. An error says where it came from.
     pub(super) fn get<T>(&mut self, name: &str, interpret: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
         self.asked.insert(name.to_owned());
-        let Some(Given { value, origin }) = self.given.get(name) else { return Ok(None) };
+        let Some(Given { value, origin, .. }) = self.given.get(name) else { return Ok(None) };
         interpret(value).map(Some).with_context(|| format!("{origin}: -{name} {value}"))
     }
 
-    /// Counts the option `name` as ignored after all, because its value has no counterpart.
-    pub(super) fn ignore(&mut self, name: &str) {
-        self.asked.remove(name);
+    /// Notes that the value of the option `name` has no counterpart, and why.
+    pub(super) fn refuse(&mut self, name: &str, reason: String) {
+        self.refusals.insert(name.to_owned(), reason);
     }
 
-    /// The option that was asked for and that `name` is a slip of the keyboard away from.
-    pub(super) fn misspelling_of(&self, name: &str) -> Option<&str> {
-        // Options that differ in a digit, such as those for L1 and L2, are different options.
-        let letters = |name: &str| name.replace(|c: char| c.is_ascii_digit(), "");
-        // Accel-Sim has hundreds of options with long, like names, so only one keystroke counts as a slip.
-        let is_slip = |known: &&str| strsim::damerau_levenshtein(name, known) == 1 && letters(name) != letters(known);
-        self.asked.iter().map(String::as_str).find(is_slip)
+    /// Notes that the option `name` is followed, except for `part` of it.
+    pub(super) fn leave_out(&mut self, name: &str, part: String) {
+        self.parts_left_out.push((name.to_owned(), part));
     }
 
-    /// The options that nothing has asked for, in alphabetical order.
-    pub(super) fn unused(&self) -> impl Iterator<Item = &str> {
-        self.given.keys().filter(|name| !self.asked.contains(*name)).map(String::as_str)
+    /// Every option that was given, in alphabetical order.
+    pub(super) fn all(&self) -> impl Iterator<Item = (&str, &Given)> {
+        self.given.iter().map(|(name, given)| (name.as_str(), given))
+    }
+
+    /// The options that the model follows, whether they were given or not.
+    pub(super) fn asked(&self) -> impl Iterator<Item = &str> {
+        self.asked.iter().map(String::as_str)
+    }
+
+    pub(super) fn was_asked(&self, name: &str) -> bool {
+        self.asked.contains(name)
+    }
+
+    pub(super) fn refusal(&self, name: &str) -> Option<&str> {
+        self.refusals.get(name).map(String::as_str)
+    }
+
+    pub(super) fn parts_left_out(&self, name: &str) -> impl Iterator<Item = &str> {
+        self.parts_left_out.iter().filter(move |(option, _)| option == name).map(|(_, part)| part.as_str())
     }
 }
 
@@ -111,7 +141,7 @@ fn split_words(text: &str, path: &Path) -> Result<Vec<Given>> {
             let value = word.replace('"', "");
             match words.last_mut().filter(|_| quoted) {
                 Some(open) => open.value += &value,
-                None => words.push(Given { value, origin: format!("{}:{number}", path.display()) }),
+                None => words.push(Given::new(value, format!("{}:{number}", path.display()))),
             }
             quoted ^= word.matches('"').count() % 2 == 1;
         }
@@ -126,13 +156,15 @@ fn split_words(text: &str, path: &Path) -> Result<Vec<Given>> {
 fn pair_up(words: Vec<Given>) -> Result<Vec<(String, Given)>> {
     let mut pairs = Vec::new();
     let mut words = words.into_iter().peekable();
-    while let Some(Given { value: word, origin }) = words.next() {
-        let Some(name) = option_name(&word) else {
+    while let Some(given) = words.next() {
+        let Given { value: word, origin, .. } = &given;
+        let Some(name) = option_name(word) else {
             bail!("{origin}: expected an option of Accel-Sim's, such as -gpgpu_n_clusters, but found `{word}`");
         };
         let value = words.next_if(|next| option_name(&next.value).is_none());
         ensure!(value.is_some() || !["config", "trace"].contains(&name), "{origin}: -{name} needs a file");
-        pairs.push((name.to_owned(), Given { value: value.map_or("1".into(), |given| given.value), origin }));
+        let value = value.map_or("1".into(), |next| next.value);
+        pairs.push((catalogue::current_name(name).to_owned(), Given { value, ..given }));
     }
     Ok(pairs)
 }
@@ -168,7 +200,7 @@ mod tests {
     fn the_last_value_wins_and_the_rest_is_unused() {
         let mut options = Options::from_arguments(&["-aa", "1", "-bb", "2", "-aa", "3"].map(String::from)).unwrap();
         assert_eq!(options.get("aa", |value| Ok(value.to_owned())).unwrap().as_deref(), Some("3"));
-        assert_eq!(options.unused().collect::<Vec<_>>(), ["bb"]);
+        assert!(options.was_asked("aa") && !options.was_asked("bb"));
     }
 
     #[test]

@@ -1,21 +1,10 @@
-//! Accel-Sim's options for launches, SMs, their pipes and their caches.
+//! Accel-Sim's options for launches, SMs and their caches.
 
 use anyhow::{Context, Result, ensure};
 use warpline_parser::WARP_SIZE;
 
-use super::description::{Cache, Mapping, number, numbers};
-
-/// The suffix of a `-trace_opcode_latency_initiation_` option, the option that counts its units, and our pipes.
-const UNITS: [(&str, &str, &[&str]); 5] = [
-    ("int", "gpgpu_num_int_units", &["alu", "imad", "imad_wide"]),
-    ("sp", "gpgpu_num_sp_units", &["fp32", "fp16"]),
-    ("dp", "gpgpu_num_dp_units", &["fp64"]),
-    ("sfu", "gpgpu_num_sfu_units", &["xu"]),
-    ("tensor", "gpgpu_num_tensor_core_units", &["tensor"]),
-];
-
-/// The pipes that Accel-Sim's opcode tables send to `-specialized_unit_1` and onwards.
-const SPECIALIZED_UNITS: [&str; 4] = ["branch", "texture", "tensor", "uniform"];
+use super::cache::{Cache, WriteMiss, Writes};
+use super::description::{Mapping, number};
 
 impl Mapping<'_> {
     pub(super) fn sms(&mut self) -> Result<()> {
@@ -45,12 +34,15 @@ impl Mapping<'_> {
     }
 
     fn resources(&mut self) -> Result<()> {
-        if let Some(clusters) = self.whole("gpgpu_n_clusters")? {
-            let cores = self.whole("gpgpu_n_cores_per_cluster")?.unwrap_or(1);
+        let (clusters, cores) = (self.whole("gpgpu_n_clusters")?, self.whole("gpgpu_n_cores_per_cluster")?);
+        if clusters.or(cores).is_some() {
+            let (clusters, cores) = (clusters.unwrap_or(self.current("sm.count") as u32), cores.unwrap_or(1));
             self.set("sm.count", clusters.saturating_mul(cores), "gpgpu_n_clusters x -gpgpu_n_cores_per_cluster");
         }
         self.derive("sm.max_warps", "gpgpu_shader_core_pipeline", |value| {
-            let [threads, lanes]: [u32; 2] = numbers(value, ':')?;
+            // Early versions go on with the width of the pipeline.
+            let numbers: Vec<u32> = value.split(':').map(number).collect::<Result<_>>()?;
+            let &[threads, lanes] = numbers.first_chunk().context("expected threads and lanes, such as 2048:32")?;
             ensure!(lanes as usize == WARP_SIZE, "traces have warps of {WARP_SIZE} lanes");
             Ok(threads / lanes)
         })?;
@@ -65,71 +57,78 @@ impl Mapping<'_> {
         self.choose("sm.scheduler", "gpgpu_scheduler", &[("lrr", "lrr"), ("gto", "gto")])
     }
 
-    fn sub_cores(&self) -> u32 {
+    pub(super) fn sub_cores(&self) -> u32 {
         (self.current("sm.sub_cores") as u32).max(1)
-    }
-
-    fn pipes(&mut self) -> Result<()> {
-        for (kind, count, pipes) in UNITS {
-            let units = self.whole(count)?;
-            self.time_pipes(&format!("trace_opcode_latency_initiation_{kind}"), units, pipes)?;
-        }
-        for (index, pipe) in (1..).zip(SPECIALIZED_UNITS) {
-            let units = self.options.get(&format!("specialized_unit_{index}"), |value| {
-                number(value.split(',').nth(1).context("expected a unit such as 1,4,4,4,4,BRA")?)
-            })?;
-            self.time_pipes(&format!("trace_opcode_latency_initiation_spec_op_{index}"), units, &[pipe])?;
-        }
-        Ok(())
-    }
-
-    /// Gives each sub-core one of each of `pipes`, as fast as its share of the SM's `units`.
-    fn time_pipes(&mut self, name: &str, units: Option<u32>, pipes: &[&str]) -> Result<()> {
-        let Some([latency, interval]) = self.options.get(name, |pair| numbers::<u32, 2>(pair, ','))? else {
-            return Ok(());
-        };
-        let units = units.filter(|&units| units > 0).unwrap_or(self.sub_cores());
-        let interval = interval.saturating_mul(self.sub_cores()).div_ceil(units).max(1);
-        for &pipe in pipes {
-            self.set(&format!("pipes.{pipe}.latency_cycles"), latency, name);
-            self.set(&format!("pipes.{pipe}.interval_cycles"), interval, name);
-            if pipe == "fp32" {
-                self.set("pipes.fp32_count", 1, name);
-            }
-        }
-        Ok(())
     }
 
     fn shared_memory_and_l1(&mut self) -> Result<()> {
         self.copy("shared.banks", "gpgpu_shmem_num_banks")?;
         self.copy("shared.latency_cycles", "gpgpu_smem_latency")?;
-        self.copy("l1.latency_cycles", "gpgpu_l1_latency")?;
-        self.copy("l1.tags_per_cycle", "gpgpu_l1_banks")?;
-        let name = "gpgpu_cache:dl1";
-        let cache = self.options.get(name, Cache::parse)?;
-        if let Some(cache) = &cache {
-            self.set("l1.ways", cache.ways, name);
-            self.set("l1.replacement", cache.replacement, name);
-            self.set("l1.max_read_requests", cache.mshr_entries, name);
-            self.set("l1.reserved_kib", 0, name);
+        let cache = self.l1()?;
+        let (bytes, default_bytes) = (self.whole("gpgpu_shmem_size")?, self.whole("gpgpu_shmem_sizeDefault")?);
+        if bytes.zip(default_bytes).is_some_and(|(bytes, default_bytes)| bytes != default_bytes) {
+            self.options.leave_out("gpgpu_shmem_sizeDefault", "a size other than that of -gpgpu_shmem_size".into());
         }
-        let shared_kib = self.whole("gpgpu_shmem_size")?.map(|bytes| bytes / 1024);
+        let shared_kib = bytes.or(default_bytes).map(|bytes| bytes / 1024);
         if shared_kib.is_some() {
             self.set("shared.reserved_bytes", 0, "gpgpu_shmem_size is all for blocks");
         }
-        match (self.whole("gpgpu_adaptive_cache_config")?, cache, shared_kib) {
-            (None | Some(0), Some(cache), Some(shared_kib)) => {
-                self.set("shared.carveouts_kib", vec![shared_kib], "gpgpu_shmem_size");
-                self.set("l1.size_kib", cache.kib.saturating_add(shared_kib), "gpgpu_cache:dl1 + -gpgpu_shmem_size");
-                Ok(())
-            }
-            _ => self.carveouts(shared_kib),
+        let unified_kib = self.whole("gpgpu_unified_l1d_size")?.filter(|&kib| kib > 0);
+        if let Some(kib) = unified_kib {
+            self.set("l1.size_kib", kib, "gpgpu_unified_l1d_size");
         }
+        self.carveouts(shared_kib)?;
+        if !self.switch("gpgpu_adaptive_cache_config")?.unwrap_or(unified_kib.is_some() || cache.is_none()) {
+            // L1 and shared memory are apart, each with its own size.
+            let shared_kib = shared_kib.unwrap_or(self.base.shared_bytes_for_each(1, None).div_ceil(1024));
+            self.set("shared.carveouts_kib", vec![shared_kib], "gpgpu_shmem_size");
+            if let Some(cache) = cache {
+                self.set("l1.size_kib", cache.kib.saturating_add(shared_kib), "gpgpu_cache:dl1 + -gpgpu_shmem_size");
+            }
+        }
+        Ok(())
+    }
+
+    /// Describes L1 but for its size, and gives its cache string.
+    fn l1(&mut self) -> Result<Option<Cache>> {
+        self.copy("l1.latency_cycles", "gpgpu_l1_latency")?;
+        self.copy("l1.tags_per_cycle", "gpgpu_l1_banks")?;
+        self.derive("l1.outlasts_kernels", "gpgpu_flush_l1_cache", |flushes| Ok(number::<u32>(flushes)? == 0))?;
+        if self.switch("gpgpu_gmem_skip_L1D")? == Some(true) {
+            self.set("l1.holds", "local", "gpgpu_gmem_skip_L1D");
+        }
+        let name = "gpgpu_cache:dl1";
+        let Some(cache) = self.options.get(name, Cache::parse)? else { return Ok(None) };
+        let Some(cache) = cache else {
+            self.set("l1.holds", "nothing", name);
+            return Ok(None);
+        };
+        let (writes_back, stores) = match (cache.writes, cache.write_miss) {
+            (Writes::Back, _) => ("all", "allocate"),
+            (Writes::LocalBack, _) => ("local", "evict"),
+            (Writes::Evict, _) => ("nothing", "evict"),
+            (Writes::Through, WriteMiss::NoAllocation) => ("nothing", "update"),
+            (Writes::Through, _) => ("nothing", "allocate"),
+        };
+        self.set("l1.writes_back", writes_back, name);
+        self.set("l1.stores", stores, name);
+        self.set("l1.ways", cache.ways, name);
+        self.set("l1.fill_bytes", cache.fill_bytes, name);
+        self.set("l1.replacement", cache.replacement, name);
+        self.set("l1.max_read_requests", cache.mshr_entries, name);
+        self.set("l1.reserved_kib", 0, name);
+        let mut parts = cache.parts_left_out(["m", "L", "8", "16"]);
+        if cache.write_miss == WriteMiss::Fetch
+            || (cache.writes, cache.write_miss) == (Writes::Back, WriteMiss::NoAllocation)
+        {
+            parts.push("the policy for a write that misses".into());
+        }
+        parts.into_iter().for_each(|part| self.options.leave_out(name, part));
+        Ok(Some(cache))
     }
 
     /// An L1 that gives each kernel the least shared memory that it needs, and at most `shared_kib`.
     fn carveouts(&mut self, shared_kib: Option<u32>) -> Result<()> {
-        self.copy("l1.size_kib", "gpgpu_unified_l1d_size")?;
         let list = |list: &str| list.split(',').map(number).collect::<Result<Vec<u32>>>();
         let mut sizes = self.options.get("gpgpu_shmem_option", list)?.unwrap_or_default();
         sizes.retain(|&size| shared_kib.is_none_or(|most| size < most));
@@ -142,11 +141,13 @@ impl Mapping<'_> {
     }
 
     fn fetch(&mut self) -> Result<()> {
-        self.derive("fetch.instruction_kib", "gpgpu_cache:il1", |cache| Ok(Cache::parse(cache)?.kib))?;
+        self.derive("fetch.instruction_kib", "gpgpu_cache:il1", |cache| Ok(Cache::parse_present(cache)?.kib))?;
         // A constant bank has 64 KiB.
-        self.derive("fetch.constant_kib", "gpgpu_const_cache:l1", |cache| Ok(Cache::parse(cache)?.kib.min(64)))?;
+        self.derive("fetch.constant_kib", "gpgpu_const_cache:l1", |cache| {
+            Ok(Cache::parse_present(cache)?.kib.min(64))
+        })?;
         let name = "gpgpu_perfect_inst_const_cache";
-        if self.whole(name)?.is_some_and(|perfect| perfect != 0) {
+        if self.switch(name)? == Some(true) {
             let free =
                 [("gpc_kib", 1024), ("preload_kib", 1024), ("gpc_latency_cycles", 0), ("line_interval_cycles", 0)];
             free.into_iter().for_each(|(key, value)| self.set(&format!("fetch.{key}"), value, name));

@@ -10,8 +10,24 @@ use warpline_sim_core::Counter::{self, *};
 use crate::io;
 use crate::io::number::ratio;
 use crate::io::text::printable;
-use crate::report::analysis::{Amounts, Analysis, SECTOR_BYTES};
+use crate::report::analysis::{Amounts, Analysis, Rates, SECTOR_BYTES};
 use crate::report::{Ending, Report, Run};
+
+/// The start of the output, from which scripts take the simulator's version.
+pub(super) const BUILD_LINES: &str = concat!(
+    concat!("Accel-Sim statistics by Warpline [build warpline-", env!("CARGO_PKG_VERSION"), "]\n"),
+    concat!("GPGPU-Sim statistics by Warpline [build warpline-", env!("CARGO_PKG_VERSION"), "]\n"),
+);
+
+/// For each cache, the counters of all sectors that it was asked for, and of those that hit.
+const CACHE_TOTALS: [(&str, &[Counter], &[Counter]); 2] = [
+    (
+        "\tL1D",
+        &[GlobalLoadSectors, GlobalStoreSectors, LocalLoadSectors, LocalStoreSectors],
+        &[GlobalLoadHits, GlobalStoreHits, LocalLoadHits],
+    ),
+    ("L2", &[L2ReadSectors, L2WriteSectors], &[L2ReadHits, L2WriteHits]),
+];
 
 /// For each kind of access to a cache, the counters of its sectors and of their hits.
 const CACHES: [(&str, &str, Counter, Counter); 5] = [
@@ -32,9 +48,7 @@ pub(super) struct Statistics {
 
 impl Statistics {
     pub(super) fn new(started: Instant) -> Self {
-        let build = concat!("[build warpline-", env!("CARGO_PKG_VERSION"), "]");
-        let text = format!("Accel-Sim statistics by Warpline {build}\nGPGPU-Sim statistics by Warpline {build}\n");
-        Self { started, text, cycles: 0, total: Amounts::default() }
+        Self { started, text: String::new(), cycles: 0, total: Amounts::default() }
     }
 
     fn line(&mut self, name: &str, value: impl Display) {
@@ -59,14 +73,31 @@ impl Statistics {
         self.line("gpu_tot_sim_cycle", self.cycles);
         self.line("gpu_tot_sim_insn", total[ThreadInstructions]);
         self.rate("gpu_tot_ipc", ratio(total[ThreadInstructions], self.cycles), "");
+        self.line("gpu_tot_issued_cta", total[Blocks]);
         self.rate("gpu_occupancy", kernel.rates().achieved_occupancy.map(|share| 100.0 * share), "%");
+        let occupancy = Rates::of(&self.total, kernel.machine).achieved_occupancy;
+        self.rate("gpu_tot_occupancy", occupancy.map(|share| 100.0 * share), "%");
+        self.line("gpgpu_n_tot_thrd_icount", total[ThreadInstructions]);
         self.line("gpgpu_n_tot_w_icount", total[WarpInstructions]);
+        self.total.mechanism_counts.clone().iter().for_each(|(name, count)| self.line(name, count));
     }
 
     fn memory(&mut self, kernel: &Analysis) {
         let total = self.total.counters;
-        let l2_bytes = kernel.amounts.sum(&[L2ReadSectors, L2WriteSectors]) * SECTOR_BYTES;
-        self.rate("L2_BW", kernel.machine.per_second(l2_bytes, kernel.result.cycles).map(|rate| rate / 1e9), " GB/Sec");
+        let gb_per_s = |amounts: &Amounts, cycles| {
+            let bytes = amounts.sum(&[L2ReadSectors, L2WriteSectors]) * SECTOR_BYTES;
+            kernel.machine.per_second(bytes, cycles).map(|rate| rate / 1e9)
+        };
+        self.rate("L2_BW", gb_per_s(&kernel.amounts, kernel.result.cycles), " GB/Sec");
+        self.rate("L2_BW_total", gb_per_s(&self.total, self.cycles), " GB/Sec");
+        for (cache, sectors, hits) in CACHE_TOTALS {
+            let (sectors, hits) = (self.total.sum(sectors), self.total.sum(hits));
+            let misses = sectors.saturating_sub(hits);
+            self.line(&format!("{cache}_total_cache_accesses"), sectors);
+            self.line(&format!("{cache}_total_cache_misses"), misses);
+            self.rate(&format!("{cache}_total_cache_miss_rate"), ratio(misses, sectors), "");
+            self.line(&format!("{cache}_total_cache_pending_hits"), 0);
+        }
         for (cache, access, sectors, hits) in CACHES {
             let (sectors, hits) = (total[sectors], total[hits]);
             // Scripts add MSHR_HIT to HIT, which already has the sectors that were on their way.
@@ -76,6 +107,7 @@ impl Statistics {
                 self.line(&format!("\t{cache}[{access}][{outcome}]"), count);
             }
         }
+        self.line("\tTotal_core_cache_stats_breakdown[LOCAL_ACC_W][TOTAL_ACCESS]", total[LocalStoreSectors]);
         self.line("gpgpu_n_shmem_bkconflict", total[SharedBankConflicts]);
         self.line("gpgpu_n_l1cache_bkconflict", total[L1ExtraWavefronts]);
         self.line("total dram reads", total[DramReadSectors]);
@@ -96,6 +128,7 @@ impl Statistics {
         let cycles_per_second = self.cycles as f64 / seconds;
         // Accel-Sim's scripts divide by the time, which it rounds up to a second for them.
         self.line("gpgpu_simulation_time", Elapsed((seconds as u64).max(1)));
+        self.line("gpu_total_sim_rate", format_args!("{:.0}", instructions / seconds));
         self.line("gpgpu_simulation_rate", format_args!("{:.0} (inst/sec)", instructions / seconds));
         self.line("gpgpu_simulation_rate", format_args!("{cycles_per_second:.0} (cycle/sec)"));
         if self.cycles > 0 {
@@ -132,6 +165,7 @@ impl Report for Statistics {
             Ending::Interrupted | Ending::IncompleteTrace => String::new(),
         };
         self.text.push('\n');
+        self.line("max_total_param_size", run.totals.max_total_param_size);
         self.doubts("warpline_tot_", run.totals.is_partial(), run.totals.caveats().iter().map(String::as_str));
         self.rate("warpline_tot_substitute_share", run.totals.substitute_share().filter(|&share| share > 0.0), "");
         Ok(write!(out, "{}{markers}", self.text)?)

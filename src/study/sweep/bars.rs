@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::rows::geometric_mean;
 use super::{Grain, Row, Swept, axis, labels};
+use crate::io::names::ShortNames;
 use crate::io::number::decimal;
 use crate::io::plot::{Bar, Bars, Group};
 use crate::io::text::short_name;
@@ -109,8 +110,9 @@ fn subjects(swept: &Swept, grain: Grain, metric: &str) -> Result<Vec<Subject>> {
         if subjects.is_empty() {
             subjects.push(Subject::new(String::new(), String::new(), points.combinations));
         }
-        let functions = labels::of_functions(&subjects.iter().map(|subject| subject.key.as_str()).collect::<Vec<_>>());
-        for (subject, function) in subjects.iter_mut().zip(functions) {
+        let functions = ShortNames::new(subjects.iter().map(|subject| subject.key.as_str()), labels::LONGEST);
+        for subject in &mut subjects {
+            let function = functions.get(&subject.key).to_owned();
             subject.label = match function.as_str() {
                 "" => label.clone(),
                 _ if traces.len() == 1 || function.starts_with(&label) => function,

@@ -1,12 +1,10 @@
-//! Short labels for a plot, which still tell its traces and its functions apart.
+//! Short labels for a plot, which still tell its traces apart.
 
 use std::collections::HashMap;
 use std::path::{Component, Path};
 
-use crate::io::text::short_name;
-
 /// The most characters in a label.
-const LONGEST: usize = 22;
+pub(super) const LONGEST: usize = 22;
 /// Names of files, less their extensions, that say nothing about the program.
 const PLAIN_NAMES: [&str; 4] = ["kernelslist", "trace", "run", "traces"];
 
@@ -53,17 +51,6 @@ fn without_shared_ending(names: &[String]) -> Option<Vec<String>> {
     names.iter().map(|name| name.strip_suffix(ending).filter(|rest| !rest.is_empty()).map(String::from)).collect()
 }
 
-/// `scan` for the mangled name of `cub::scan<128>(int*)`, unless another function would be called that too.
-pub(super) fn of_functions(mangled_names: &[&str]) -> Vec<String> {
-    let choices = |mangled: &&str| {
-        let name = short_name(mangled);
-        let before_arguments = name.find('<').unwrap_or(name.len());
-        let start = name[..before_arguments].rfind("::").map_or(0, |at| at + 2);
-        vec![name[start..before_arguments].to_owned(), name[start..].to_owned(), name]
-    };
-    distinct(mangled_names.iter().map(choices).collect())
-}
-
 /// Gives each thing the first of its choices that no other thing has. Things that are alike to the end are numbered.
 fn distinct(choices: Vec<Vec<String>>) -> Vec<String> {
     let choices: Vec<Vec<_>> = choices.iter().map(|own| own.iter().map(|text| elided(text)).collect()).collect();
@@ -107,9 +94,6 @@ mod tests {
     fn labels_grow_until_they_differ() {
         assert_eq!(of_traces(&["r/old/bfs", "r/new/bfs", "r/new/lud"]), ["old/bfs", "new/bfs", "lud"]);
         assert_eq!(of_traces(&["a.wtrace", "a.wtrace"]), ["a (1)", "a (2)"]);
-        let functions =
-            ["_ZN3cub4scanILi1EEEvPf", "_ZN3cub4scanILi2EEEvPf", "_ZN3cub4sortILi2EEEvPf", "_Z1fi", "_Z1fd"];
-        assert_eq!(of_functions(&functions), ["scan<1>", "scan<2>", "sort", "f (1)", "f (2)"]);
-        assert_eq!(of_functions(&["bpnn_adjust_weights_in_cuda"]), ["bpnn_adjust…ts_in_cuda"]);
+        assert_eq!(of_traces(&["particlefilter_float-small"]), ["particlefil…loat-small"]);
     }
 }

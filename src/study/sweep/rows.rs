@@ -82,7 +82,7 @@ impl Row {
         }
         let mut counts = Amounts::count_names().zip(self.launches.summary.amounts.counts());
         let built_in = counts.find(|(known, _)| known == name).map(|(_, count)| count);
-        built_in.or_else(|| self.launches.mechanism_counters.get(name).copied()).map(|count| count as f64)
+        built_in.or_else(|| self.launches.summary.amounts.mechanism_counts.get(name).copied()).map(|count| count as f64)
     }
 
     /// `figures`, and then all that is doubted about them.

@@ -7,8 +7,9 @@ use anyhow::Result;
 
 use super::{Grain, Row, Swept, axis};
 use crate::io::Table;
+use crate::io::names::ShortNames;
 use crate::io::number::{decimal, grouped, percent};
-use crate::io::text::{printable, short_name, shorten};
+use crate::io::text::printable;
 use crate::report::{SUBSTITUTE_MEANING, doubt_mark, marked};
 
 /// The terminal gets this many points. The table has them all.
@@ -57,7 +58,7 @@ impl<'a> Summary<'a> {
     /// The cells before the figures.
     fn start_row(&self, trace: &str, function: &str, index: usize) -> Vec<String> {
         let mut cells = vec![trace.to_owned()];
-        cells.extend((self.grain == Grain::Function).then(|| shorten(function, FUNCTION_CHARACTERS).into_owned()));
+        cells.extend((self.grain == Grain::Function).then(|| function.to_owned()));
         let settings = axis::combination(self.swept.points.axes, index);
         cells.into_iter().chain(settings.iter().map(|&(_, value)| value.to_owned())).collect()
     }
@@ -70,13 +71,15 @@ impl<'a> Summary<'a> {
             if self.swept.results.failure(index).is_some() {
                 lines.push((0, [self.start_row(&trace, "", index), vec!["failed".into()]].concat()));
             }
-            for mut row in self.swept.list(index, self.grain)? {
+            let rows = self.swept.list(index, self.grain)?;
+            let names = ShortNames::new(rows.iter().map(|row| row.key.as_str()), FUNCTION_CHARACTERS);
+            for mut row in rows {
                 let next_place = firsts.len();
                 let (place, first_time) = *firsts.entry(row.key.clone()).or_insert((next_place, row.microseconds()));
                 if !self.swept.points.baseline.is_given() {
                     row.speedup = row.speedup_over(first_time);
                 }
-                let start = self.start_row(&trace, &short_name(&row.launches.summary.name), index);
+                let start = self.start_row(&trace, names.get(&row.key), index);
                 lines.push((place, [start, self.figures(&trace, &row)].concat()));
             }
         }

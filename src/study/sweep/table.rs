@@ -108,7 +108,7 @@ fn columns(swept: &Swept, grain: Grain, is_sampled: bool) -> Vec<(String, Field)
     }
     for name in &swept.results.mechanism_counters {
         let key = name.clone();
-        add(name, true, Box::new(move |cells| exact(cells.row.launches.mechanism_counters.get(&key))));
+        add(name, true, Box::new(move |cells| exact(cells.row.launches.summary.amounts.mechanism_counts.get(&key))));
     }
     for (at, name) in rates() {
         add(name, !HIT_RATES.contains(&name), Box::new(move |cells| exact(cells.rates[at].1)));
