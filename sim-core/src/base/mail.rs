@@ -3,29 +3,35 @@
 //! A sender posts into its thread's [`Mail`]. The receiver later collects from all threads and sorts by arrival and
 //! sender, so the order never depends on which thread ran whom.
 
+use std::hint::select_unpredictable;
+
 use super::{Cycle, prefetch_bytes};
+
+/// Enough to number the SMs, or the stripes and the host link.
+const SENDER_BITS: u32 = 12;
 
 #[derive(Clone, Copy, Debug)]
 struct Envelope<T> {
-    arrival: Cycle,
-    /// The sender, and the message's number there.
-    order: u64,
+    /// The arrival, and below it the sender. Messages with equal keys stay in the order in which they were posted.
+    key: u64,
     message: T,
 }
 
 impl<T> Envelope<T> {
     #[inline]
-    fn key(&self) -> u128 {
-        u128::from(self.arrival.0) << 64 | u128::from(self.order)
+    fn arrival(&self) -> Cycle {
+        Cycle(self.key >> SENDER_BITS)
     }
 }
 
-/// Numbers one unit's messages.
-pub(crate) struct Sender(u64);
+/// The unit that a message comes from.
+#[derive(Clone, Copy)]
+pub(crate) struct Sender(u16);
 
 impl Sender {
     pub fn new(unit: usize) -> Self {
-        Self((unit as u64) << 48)
+        assert!(unit < 1 << SENDER_BITS, "descriptions allow no more units");
+        Self(unit as u16)
     }
 }
 
@@ -43,13 +49,12 @@ impl<T> Mail<T> {
     }
 
     #[inline]
-    pub fn post(&mut self, sender: &mut Sender, receiver: usize, arrival: Cycle, message: T) {
+    pub fn post(&mut self, sender: Sender, receiver: usize, arrival: Cycle, message: T) {
         let mailbox = &mut self.boxes[receiver];
         if mailbox.is_empty() {
             self.addressees.push(receiver);
         }
-        sender.0 += 1;
-        mailbox.push(Envelope { arrival, order: sender.0, message });
+        mailbox.push(Envelope { key: arrival.0 << SENDER_BITS | u64::from(sender.0), message });
         prefetch_bytes(mailbox.as_ptr_range().end.wrapping_add(1).cast(), 1);
         self.earliest = self.earliest.min(arrival);
     }
@@ -78,11 +83,14 @@ impl<T> Mail<T> {
 /// need look at only a few of them.
 pub(crate) struct Inbox<T> {
     earliest: Cycle,
-    shelves: [Shelf<T>; SHELVES],
+    /// A bit for each shelf that is not empty.
+    occupied: u64,
+    /// None until one is needed.
+    shelves: Vec<Shelf<T>>,
 }
 
-const SHELVES: usize = 8;
-const CYCLES_PER_SHELF: u64 = 256;
+const SHELVES: usize = u64::BITS as usize;
+const CYCLES_PER_SHELF: u64 = 128;
 
 struct Shelf<T> {
     earliest: Cycle,
@@ -91,8 +99,7 @@ struct Shelf<T> {
 
 impl<T> Default for Inbox<T> {
     fn default() -> Self {
-        let shelves = std::array::from_fn(|_| Shelf { earliest: Cycle::NEVER, envelopes: Vec::new() });
-        Self { earliest: Cycle::NEVER, shelves }
+        Self { earliest: Cycle::NEVER, occupied: 0, shelves: Vec::new() }
     }
 }
 
@@ -105,26 +112,43 @@ impl<T: Copy> Inbox<T> {
         until: Cycle,
         sorter: &'a mut Sorter<T>,
     ) -> Arrivals<'a, T> {
-        sorter.unsorted.clear();
+        sorter.envelopes.clear();
         if self.earliest < until {
-            let due = self.shelves.iter_mut().filter(|shelf| shelf.earliest < until);
-            due.for_each(|shelf| shelf.take_before(until, &mut sorter.unsorted));
-            self.earliest = self.shelves.iter().map(|shelf| shelf.earliest).fold(Cycle::NEVER, Cycle::min);
+            self.unshelve(until, sorter);
         }
         for mail in mail {
             for envelope in &mail.boxes[receiver] {
-                if envelope.arrival < until { sorter.unsorted.push(*envelope) } else { self.shelve(envelope) }
+                if envelope.arrival() < until { sorter.envelopes.push(*envelope) } else { self.shelve(envelope) }
             }
         }
-        Arrivals(sorter.sort(until))
+        sorter.sort(until)
     }
 
     #[inline]
     fn shelve(&mut self, envelope: &Envelope<T>) {
-        let shelf = &mut self.shelves[(envelope.arrival.0 / CYCLES_PER_SHELF) as usize % SHELVES];
+        if self.shelves.is_empty() {
+            self.shelves.resize_with(SHELVES, || Shelf { earliest: Cycle::NEVER, envelopes: Vec::new() });
+        }
+        let number = (envelope.arrival().0 / CYCLES_PER_SHELF) as usize % SHELVES;
+        let shelf = &mut self.shelves[number];
         shelf.envelopes.push(*envelope);
-        shelf.earliest = shelf.earliest.min(envelope.arrival);
-        self.earliest = self.earliest.min(envelope.arrival);
+        prefetch_bytes(shelf.envelopes.as_ptr_range().end.wrapping_add(1).cast(), 1);
+        shelf.earliest = shelf.earliest.min(envelope.arrival());
+        (self.earliest, self.occupied) = (self.earliest.min(envelope.arrival()), self.occupied | 1 << number);
+    }
+
+    fn unshelve(&mut self, until: Cycle, sorter: &mut Sorter<T>) {
+        self.earliest = Cycle::NEVER;
+        let mut left = self.occupied;
+        while left != 0 {
+            let (number, shelf) = (left.trailing_zeros(), &mut self.shelves[left.trailing_zeros() as usize]);
+            left &= left - 1;
+            if shelf.earliest < until {
+                shelf.take_before(until, &mut sorter.envelopes);
+                self.occupied ^= u64::from(shelf.envelopes.is_empty()) << number;
+            }
+            self.earliest = self.earliest.min(shelf.earliest);
+        }
     }
 
     /// The first arrival after the window that was last collected.
@@ -136,29 +160,34 @@ impl<T: Copy> Inbox<T> {
 
 impl<T: Copy> Shelf<T> {
     fn take_before(&mut self, until: Cycle, due: &mut Vec<Envelope<T>>) {
-        self.earliest = Cycle::NEVER;
-        self.envelopes.retain(|envelope| {
-            if envelope.arrival < until {
-                due.push(*envelope);
-            } else {
-                self.earliest = self.earliest.min(envelope.arrival);
-            }
-            envelope.arrival >= until
-        });
+        // Each is copied to both lists, and one of them moves on, since the host could not predict a branch.
+        let (mut taken, mut kept, mut earliest) = (due.len(), 0, Cycle::NEVER);
+        due.extend_from_slice(&self.envelopes);
+        for position in taken..due.len() {
+            let envelope = due[position];
+            let is_due = envelope.arrival() < until;
+            (due[taken], self.envelopes[kept]) = (envelope, envelope);
+            (taken, kept) = (taken + usize::from(is_due), kept + usize::from(!is_due));
+            earliest = earliest.min(select_unpredictable(is_due, Cycle::NEVER, envelope.arrival()));
+        }
+        due.truncate(taken);
+        self.envelopes.truncate(kept);
+        self.earliest = earliest;
     }
 }
 
 /// Puts the messages of one window in order. Each host thread has one, whose buffers stay in its caches.
 pub(crate) struct Sorter<T> {
-    unsorted: Vec<Envelope<T>>,
-    sorted: Vec<Envelope<T>>,
-    /// For each cycle, the position in `sorted` of its next message.
+    envelopes: Vec<Envelope<T>>,
+    /// Their positions, in the order of their keys.
+    order: Vec<u32>,
+    /// For each cycle, the position in `order` of its next message.
     positions: Vec<u32>,
 }
 
 impl<T> Default for Sorter<T> {
     fn default() -> Self {
-        Self { unsorted: Vec::new(), sorted: Vec::new(), positions: Vec::new() }
+        Self { envelopes: Vec::new(), order: Vec::new(), positions: Vec::new() }
     }
 }
 
@@ -167,54 +196,68 @@ impl<T: Copy> Sorter<T> {
     const SPARSE_CYCLES: u64 = 16;
 
     /// Sorts messages that all arrive before `until`.
-    fn sort(&mut self, until: Cycle) -> &[Envelope<T>] {
-        let Self { unsorted, sorted, positions } = self;
-        let first = unsorted.iter().map(|envelope| envelope.arrival.0).fold(until.0, u64::min);
-        if unsorted.len() < 8 || until.0 - first > unsorted.len() as u64 * Self::SPARSE_CYCLES {
-            unsorted.sort_unstable_by_key(Envelope::key);
-            return unsorted;
+    fn sort(&mut self, until: Cycle) -> Arrivals<'_, T> {
+        let Self { envelopes, order, positions } = self;
+        let first = envelopes.iter().map(|envelope| envelope.arrival().0).fold(until.0, u64::min);
+        let key = |position: u32| envelopes[position as usize].key;
+        order.clear();
+        order.extend(0..envelopes.len() as u32);
+        if envelopes.len() < 8 || until.0 - first > envelopes.len() as u64 * Self::SPARSE_CYCLES {
+            order.sort_by_key(|&position| key(position));
+            return Arrivals::new(envelopes, order);
         }
         positions.clear();
         positions.resize((until.0 - first) as usize, 0);
-        unsorted.iter().for_each(|envelope| positions[(envelope.arrival.0 - first) as usize] += 1);
+        envelopes.iter().for_each(|envelope| positions[(envelope.arrival().0 - first) as usize] += 1);
         positions.iter_mut().fold(0, |before, count| before + std::mem::replace(count, before));
-        sorted.resize(sorted.len().max(unsorted.len()), unsorted[0]);
-        let sorted = &mut sorted[..unsorted.len()];
-        for envelope in unsorted.iter() {
-            let position = &mut positions[(envelope.arrival.0 - first) as usize];
-            sorted[*position as usize] = *envelope;
+        for (envelope, number) in envelopes.iter().zip(0..) {
+            let position = &mut positions[(envelope.arrival().0 - first) as usize];
+            order[*position as usize] = number;
             *position += 1;
         }
         // The few messages of one cycle are mostly in order already.
-        for next in 1..sorted.len() {
+        for next in 1..order.len() {
             let mut at = next;
-            while at > 0 && sorted[at - 1].key() > sorted[at].key() {
-                sorted.swap(at - 1, at);
+            while at > 0 && key(order[at - 1]) > key(order[at]) {
+                order.swap(at - 1, at);
                 at -= 1;
             }
         }
-        sorted
+        Arrivals::new(envelopes, order)
     }
 }
 
 /// The messages that reach one unit in one window, by arrival and sender.
-pub(crate) struct Arrivals<'a, T>(&'a [Envelope<T>]);
+pub(crate) struct Arrivals<'a, T> {
+    envelopes: &'a [Envelope<T>],
+    /// The positions of those that are left.
+    order: &'a [u32],
+    next_arrival: Cycle,
+}
 
 impl<'a, T> Arrivals<'a, T> {
     #[inline]
+    fn new(envelopes: &'a [Envelope<T>], order: &'a [u32]) -> Self {
+        let next_arrival = order.first().map_or(Cycle::NEVER, |&first| envelopes[first as usize].arrival());
+        Self { envelopes, order, next_arrival }
+    }
+
+    #[inline]
     pub fn next_arrival(&self) -> Cycle {
-        self.0.first().map_or(Cycle::NEVER, |envelope| envelope.arrival)
+        self.next_arrival
     }
 
     #[inline]
     pub fn pop(&mut self) -> Option<&'a T> {
-        self.0.split_off_first().map(|envelope| &envelope.message)
+        let message = self.peek(0)?;
+        *self = Self::new(self.envelopes, &self.order[1..]);
+        Some(message)
     }
 
-    /// Those that are left.
+    /// The message that is that many places behind the next.
     #[inline]
-    pub fn iter(&self) -> impl Iterator<Item = &'a T> + use<'a, T> {
-        self.0.iter().map(|envelope| &envelope.message)
+    pub fn peek(&self, places: usize) -> Option<&'a T> {
+        self.order.get(places).map(|&position| &self.envelopes[position as usize].message)
     }
 }
 
@@ -226,15 +269,16 @@ mod tests {
     #[test]
     fn messages_come_in_their_window_by_arrival_and_sender_whichever_thread_posted_them() {
         for count in [5, 200, 20_000] {
-            let (mut mail, mut senders) = ([Mail::new(1), Mail::new(1)], [0, 1, 2, 3].map(Sender::new));
-            let mut posted: Vec<_> = (0..count).map(|n| (scatter(n, 5000), scatter(!n, 4) as usize, n)).collect();
+            let (mut mail, senders) = ([Mail::new(1), Mail::new(1)], [0, 1, 2, 3].map(Sender::new));
+            let mut posted: Vec<_> = (0..count).map(|n| (scatter(n, 10_000), scatter(!n, 4) as usize, n)).collect();
             for &message @ (arrival, sender, _) in &posted {
-                mail[sender % 2].post(&mut senders[sender], 0, Cycle(arrival.into()), message);
+                mail[sender % 2].post(senders[sender], 0, Cycle(arrival.into()), message);
             }
             let (mut inbox, mut sorter, mut received) = (Inbox::default(), Sorter::default(), Vec::new());
             posted.sort_unstable();
-            for until in (200..=5000).step_by(200) {
-                received.extend(inbox.collect(0, &mail, Cycle(until), &mut sorter).iter().copied());
+            for until in (200..=10_000).step_by(200) {
+                let mut arrivals = inbox.collect(0, &mail, Cycle(until), &mut sorter);
+                received.extend(std::iter::from_fn(|| arrivals.pop().copied()));
                 mail.iter_mut().for_each(Mail::clear);
                 let next = posted.iter().map(|message| Cycle(message.0.into())).find(|&at| at >= Cycle(until));
                 assert_eq!(inbox.next_arrival(), next.unwrap_or(Cycle::NEVER));

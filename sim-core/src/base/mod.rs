@@ -23,7 +23,7 @@ pub use self::level::Level;
 pub(crate) use self::line::{Bytes, LINE_BYTES, Line, SECTOR_BYTES, Sectors};
 pub(crate) use self::mail::{Arrivals, Inbox, Mail, Sender, Sorter};
 pub(crate) use self::pc::Pc;
-pub(crate) use self::prefetch::{HOST_LINE_BYTES, prefetch, prefetch_bytes};
+pub(crate) use self::prefetch::{HOST_LINE_BYTES, MESSAGES_AHEAD, prefetch, prefetch_bytes};
 pub(crate) use self::slab::Slab;
 pub use self::suggest::closest;
 pub(crate) use self::suggest::unknown;

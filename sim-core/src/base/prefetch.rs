@@ -6,6 +6,9 @@
 /// The size of a line of the host's caches.
 pub(crate) const HOST_LINE_BYTES: usize = 64;
 
+/// How many messages ahead of the one at hand a unit asks for what they will need.
+pub(crate) const MESSAGES_AHEAD: usize = 6;
+
 /// Asks for all of `value`.
 #[inline(always)]
 pub(crate) fn prefetch<T: ?Sized>(value: &T) {

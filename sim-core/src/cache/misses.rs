@@ -1,17 +1,25 @@
 //! A cache's misses in flight, and who waits for each.
+//!
+//! This is a hash table of its own, because a line's place in it follows from the line alone and has its first waiter
+//! too. So one prefetch brings all that a miss or a fill needs, where a general map takes three reads in a row.
 
-use std::collections::hash_map::Entry;
-
-use rustc_hash::FxHashMap;
+use std::num::NonZero;
 
 use crate::base::{Line, Sectors, Slab, prefetch};
 
 const END: u32 = u32::MAX;
+const FIRST_PLACES: usize = 16;
 
-struct Miss {
-    on_the_way: Sectors,
-    /// A list in `Misses::waiters`, newest first.
-    first_waiter: u32,
+#[derive(Clone, Copy)]
+struct Miss<W> {
+    line: Line,
+    /// Sectors. Since there are always some, a free place takes no extra room.
+    on_the_way: NonZero<u8>,
+    /// The oldest waiter, unless it needs nothing any more.
+    first: W,
+    first_needs: Sectors,
+    /// The others: a list in `Misses::waiters`, newest first.
+    later: u32,
 }
 
 #[derive(Clone, Copy)]
@@ -22,75 +30,149 @@ struct Waiter<W> {
 }
 
 pub(crate) struct Misses<W> {
-    lines: FxHashMap<Line, Miss>,
+    /// A line is in the first free place from its hash on. Their number is a power of two, and half are free.
+    places: Vec<Option<Miss<W>>>,
+    count: usize,
     waiters: Slab<Waiter<W>>,
 }
 
-impl<W> Default for Misses<W> {
+impl<W: Copy> Default for Misses<W> {
     fn default() -> Self {
-        Self { lines: FxHashMap::default(), waiters: Slab::default() }
+        Self { places: vec![None; FIRST_PLACES], count: 0, waiters: Slab::default() }
     }
 }
 
 impl<W: Copy> Misses<W> {
     pub fn clear(&mut self) {
-        self.lines.clear();
+        if std::mem::take(&mut self.count) > 0 {
+            self.places.fill(None);
+        }
         self.waiters.clear();
+    }
+
+    #[inline]
+    fn home(&self, line: Line) -> usize {
+        (line.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize & (self.places.len() - 1)
+    }
+
+    /// The place that has `line`, or else the one for it.
+    #[inline]
+    fn place_of(&self, line: Line) -> usize {
+        let mut place = self.home(line);
+        while self.places[place].as_ref().is_some_and(|miss| miss.line != line) {
+            place = (place + 1) & (self.places.len() - 1);
+        }
+        place
     }
 
     /// Makes `who` wait for `needs`, and gives those of `fetch` that are not yet on their way.
     #[inline]
     pub fn wait(&mut self, line: Line, needs: Sectors, fetch: Sectors, who: W) -> Sectors {
-        let miss = self.lines.entry(line).or_insert(Miss { on_the_way: Sectors::NONE, first_waiter: END });
-        miss.first_waiter = self.waiters.insert(Waiter { who, needs, next: miss.first_waiter });
-        let new = fetch.without(miss.on_the_way);
-        miss.on_the_way = miss.on_the_way.with(new);
-        new
+        let place = self.place_of(line);
+        if let Some(miss) = &mut self.places[place] {
+            miss.later = self.waiters.insert(Waiter { who, needs, next: miss.later });
+            let new = fetch.without(Sectors(miss.on_the_way.get()));
+            miss.on_the_way |= new.0;
+            return new;
+        }
+        self.places[place] = NonZero::new(fetch.0).map(|on_the_way| Miss {
+            line,
+            on_the_way,
+            first: who,
+            first_needs: needs,
+            later: END,
+        });
+        self.count += 1;
+        if 2 * self.count > self.places.len() {
+            self.grow();
+        }
+        fetch
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let larger = vec![None; 2 * self.places.len()];
+        for miss in std::mem::replace(&mut self.places, larger).into_iter().flatten() {
+            let place = self.place_of(miss.line);
+            self.places[place] = Some(miss);
+        }
     }
 
     /// Whoever has waited longest for `line`.
     pub fn oldest(&self, line: Line) -> Option<W> {
-        let next = |&slot: &u32| Some(self.waiters[slot].next).filter(|&next| next != END);
-        let first = self.lines.get(&line).map(|miss| miss.first_waiter).filter(|&first| first != END);
-        std::iter::successors(first, next).last().map(|slot| self.waiters[slot].who)
+        let miss = self.places[self.place_of(line)].as_ref()?;
+        let listed = |slot: u32| (slot != END).then(|| &self.waiters[slot]);
+        let later = std::iter::successors(listed(miss.later), |waiter| listed(waiter.next));
+        if miss.first_needs.is_empty() { later.last().map(|waiter| waiter.who) } else { Some(miss.first) }
     }
 
-    /// Asks the host for what [`Misses::fill`] will need.
+    /// Asks the host for the place of a line.
     #[inline]
     pub fn prefetch(&self, line: Line) {
-        if let Some(waiter) = self.lines.get(&line).and_then(|miss| self.waiters.get(miss.first_waiter)) {
-            prefetch(waiter);
-        }
+        prefetch(&self.places[self.home(line)]);
     }
 
     /// Takes note that `sectors` came, and pushes onto `served` whoever now has everything, oldest last.
     #[inline]
     pub fn fill(&mut self, line: Line, sectors: Sectors, served: &mut Vec<W>) {
-        let Entry::Occupied(mut entry) = self.lines.entry(line) else { return };
-        let miss = entry.get_mut();
-        let (mut previous, mut current) = (END, miss.first_waiter);
+        let place = self.place_of(line);
+        let Some(miss) = &mut self.places[place] else { return };
+        let (mut previous, mut current) = (END, miss.later);
         while current != END {
             let waiter = &mut self.waiters[current];
             waiter.needs = waiter.needs.without(sectors);
             let next = waiter.next;
             if waiter.needs.is_empty() {
                 served.push(self.waiters.remove(current).who);
-                *if previous == END { &mut miss.first_waiter } else { &mut self.waiters[previous].next } = next;
+                *if previous == END { &mut miss.later } else { &mut self.waiters[previous].next } = next;
             } else {
                 previous = current;
             }
             current = next;
         }
-        miss.on_the_way = miss.on_the_way.without(sectors);
-        if miss.on_the_way.is_empty() {
-            entry.remove();
+        if !miss.first_needs.is_empty() && miss.first_needs.without(sectors).is_empty() {
+            served.push(miss.first);
         }
+        miss.first_needs = miss.first_needs.without(sectors);
+        match NonZero::new(miss.on_the_way.get() & !sectors.0) {
+            Some(rest) => miss.on_the_way = rest,
+            None => self.remove(place),
+        }
+    }
+
+    /// Frees a place, and moves up those after it that could otherwise no longer be found.
+    #[inline]
+    fn remove(&mut self, mut free: usize) {
+        let (mask, mut place) = (self.places.len() - 1, free);
+        self.count -= 1;
+        loop {
+            place = (place + 1) & mask;
+            let Some(miss) = &self.places[place] else { break };
+            if place.wrapping_sub(self.home(miss.line)) & mask >= place.wrapping_sub(free) & mask {
+                self.places[free] = self.places[place];
+                free = place;
+            }
+        }
+        self.places[free] = None;
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_line_is_found_again_in_whatever_order_lines_come_and_go() {
+        let (mut misses, mut waiting, mut served) = (Misses::default(), std::collections::BTreeSet::new(), Vec::new());
+        for line in (0..50_000).map(|n| u64::from(crate::base::scatter(n, 500))) {
+            if waiting.insert(line) {
+                assert_eq!(misses.wait(Line(line), Sectors(1), Sectors(1), line), Sectors(1));
+            } else {
+                misses.fill(Line(line), Sectors(1), &mut served);
+                assert_eq!((served.pop(), misses.oldest(Line(line)), waiting.remove(&line)), (Some(line), None, true));
+            }
+        }
+    }
 
     #[test]
     fn a_sector_is_fetched_once_and_a_waiter_is_served_with_its_last_sector() {

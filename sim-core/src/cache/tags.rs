@@ -27,15 +27,17 @@ pub(crate) struct Allocation<'a> {
     pub evicted: Entry,
 }
 
+/// A set with at most this many ways fits in a line of the host's cache, and is searched without marks.
+const FEW_WAYS: usize = 4;
+
 pub(crate) struct TagStore {
-    /// Where each set starts in `words`, plus one; zero while it is empty. Only sets in use have words, so a large
-    /// cache is cheap to make and to flush.
-    starts: Vec<u32>,
     sets: Divisor,
     marks: Marks,
+    /// The sets that are not empty. Only their memory is ever touched, so a large cache is cheap to make and to flush.
     used: Vec<Set>,
-    /// For each set in use, its entries and then the policy's words.
+    /// From `first_word` on, each set's entries and then the policy's words.
     words: Vec<u64>,
+    first_word: usize,
     /// By way, for the lines that are partly written.
     written: Vec<Bytes>,
     ways: usize,
@@ -46,11 +48,11 @@ pub(crate) struct TagStore {
 impl TagStore {
     pub fn new(lines: u64, ways: u32, policy: Instance<dyn ReplacementPolicy>) -> Self {
         let mut cache = Self {
-            starts: Vec::new(),
             sets: Divisor::new(1),
             marks: Marks::new(ways as usize),
             used: Vec::new(),
             words: Vec::new(),
+            first_word: 0,
             written: Vec::new(),
             ways: ways as usize,
             replacement: Replacement::new(policy),
@@ -63,9 +65,20 @@ impl TagStore {
     /// Empties the cache and gives it room for `lines`, or for one set if that is more.
     pub fn resize(&mut self, lines: u64) {
         self.flush();
-        self.starts.resize((lines as usize / self.ways).max(1), 0);
-        self.sets = Divisor::new(self.starts.len() as u32);
-        self.marks.resize(self.starts.len());
+        let sets = (lines as usize / self.ways).max(1);
+        self.sets = Divisor::new(sets as u32);
+        self.marks.resize(sets);
+        let words = 2 * self.ways * sets + HOST_LINE_BYTES / size_of::<u64>();
+        if self.words.len() < words {
+            self.words = vec![0; words];
+            self.first_word = self.words.as_ptr().addr().wrapping_neg() % HOST_LINE_BYTES / size_of::<u64>();
+        }
+    }
+
+    /// Where a set starts in `words`.
+    #[inline(always)]
+    fn start(&self, set: Set) -> usize {
+        self.first_word + 2 * self.ways * set.index()
     }
 
     /// Says for whom the next look-ups are, and whether they bring what missed. Only some policies want to know.
@@ -83,11 +96,11 @@ impl TagStore {
     }
 
     pub fn flush(&mut self) {
-        for Set(set) in self.used.drain(..) {
-            self.starts[set as usize] = 0;
-            self.marks.clear(set as usize);
+        while let Some(set) = self.used.pop() {
+            let start = self.start(set);
+            self.words[start..][..2 * self.ways].fill(0);
+            self.marks.clear(set.index());
         }
-        self.words.clear();
         self.priorities.clear();
     }
 
@@ -98,15 +111,14 @@ impl TagStore {
 
     /// Makes every persisting line an ordinary one.
     pub fn reset_persisting(&mut self) {
-        let padding = self.words.len() - 2 * self.ways * self.used.len();
-        let tags = self.words[padding..].chunks_mut(self.ways).step_by(2).flatten();
+        let tags = self.words[self.first_word..].chunks_mut(self.ways).step_by(2).flatten();
         self.priorities.reset_persisting(tags);
     }
 
     /// Makes every dirty line clean, and shows `write_back` how it was.
     pub fn clean_all(&mut self, mut write_back: impl FnMut(Entry)) {
         for position in 0..self.used.len() * self.ways {
-            let start = self.starts[self.used[position / self.ways].index()] as usize - 1;
+            let start = self.start(self.used[position / self.ways]);
             let mut way = self.way(start, position % self.ways);
             if !way.entry().dirty().is_empty() {
                 write_back(way.entry());
@@ -132,7 +144,7 @@ impl TagStore {
         Set(self.replacement.set_of(line, usual as usize, self.sets.get() as usize) as u32)
     }
 
-    /// Asks the host for what it takes to tell that a line is not in `set`.
+    /// Asks the host for what it takes to tell that a line is not in a large `set`.
     #[inline]
     pub fn prefetch_marks(&self, set: Set) {
         self.marks.prefetch(set.0 as usize);
@@ -141,16 +153,30 @@ impl TagStore {
     /// Asks the host for all of `set`.
     #[inline]
     pub fn prefetch(&self, set: Set) {
-        self.prefetch_marks(set);
-        let start = (self.starts[set.0 as usize] as usize).wrapping_sub(1);
-        prefetch_bytes(self.words.as_ptr().wrapping_add(start).cast(), 2 * self.ways * size_of::<u64>());
+        if self.ways > FEW_WAYS {
+            self.prefetch_marks(set);
+        }
+        prefetch_bytes(self.words.as_ptr().wrapping_add(self.start(set)).cast(), 2 * self.ways * size_of::<u64>());
     }
 
+    /// The start of `set`, and its way that has `line`.
     #[inline(always)]
-    fn position(&self, Set(set): Set, line: Line) -> Option<(usize, usize)> {
-        let start = || self.starts[set as usize] as usize - 1;
-        let way = self.marks.find(set as usize, line, |way| Entry::holds(self.words[start() + way], line))?;
-        Some((start(), way))
+    fn position(&self, set: Set, line: Line) -> Option<(usize, usize)> {
+        let start = self.start(set);
+        let way = match self.few_ways(start, |word| Entry::holds(word, line)) {
+            Some(matching) => (matching != 0).then(|| matching.trailing_zeros() as usize),
+            None => self.marks.find(set.index(), line, |way| Entry::holds(self.words[start + way], line)),
+        };
+        Some((start, way?))
+    }
+
+    /// A bit for each way that passes `test`, if the set at `start` is small enough to do that without a branch.
+    #[inline(always)]
+    fn few_ways(&self, start: usize, test: impl Fn(u64) -> bool) -> Option<u32> {
+        (self.ways <= FEW_WAYS).then(|| {
+            let words = &self.words[start..][..FEW_WAYS];
+            (0..FEW_WAYS).map(|way| u32::from(test(words[way])) << way).sum::<u32>() & ((1 << self.ways) - 1)
+        })
     }
 
     #[inline]
@@ -191,15 +217,18 @@ impl TagStore {
         if let Some((start, way)) = self.touch(set, line) {
             return Some(Allocation { way: self.way(start, way), was_present: true, evicted: Entry::default() });
         }
-        if self.starts[set.index()] == 0 {
-            self.open(set);
-        }
-        let (start, replacement) = (self.starts[set.index()] as usize - 1, &mut self.replacement);
+        let start = self.start(set);
+        // Ways fill in order.
+        let taken = self.few_ways(start, |word| word != 0).map(|taken| taken.trailing_ones() as usize);
+        let (taken, replacement) = (taken.unwrap_or_else(|| self.marks.taken(set.index())), &mut self.replacement);
         let (entries, ranks) = self.words[start..start + 2 * self.ways].split_at_mut(self.ways);
         if replacement.listens && !replacement.policy().admits(ranks) {
             return None;
         }
-        let way = match self.marks.taken(set.index()) {
+        if taken == 0 {
+            self.used.push(set);
+        }
+        let way = match taken {
             empty if empty < self.ways => empty,
             _ if self.priorities.in_use => self.priorities.evict(entries, ranks, replacement),
             _ => replacement.victim(ranks),
@@ -209,7 +238,9 @@ impl TagStore {
             replacement.policy().evicted(evicted.line().address(), ranks[way]);
         }
         replacement.policy().insert(ranks, way);
-        self.marks.put(set.index(), way, line);
+        if self.ways > FEW_WAYS {
+            self.marks.put(set.index(), way, line);
+        }
         Some(Allocation { way: self.way(start, way), was_present: false, evicted })
     }
 
@@ -225,19 +256,6 @@ impl TagStore {
             return None;
         }
         Some(Allocation { way, was_present: true, evicted: Entry::default() })
-    }
-
-    /// Gives an empty set its words.
-    fn open(&mut self, set: Set) {
-        if self.words.is_empty() {
-            // With room for all sets the words never move, so each set can start a line of the host's cache.
-            self.words.reserve(2 * self.ways * self.starts.len() + HOST_LINE_BYTES);
-            let padding = self.words.as_ptr().addr().wrapping_neg() % HOST_LINE_BYTES;
-            self.words.resize(padding / size_of::<u64>(), 0);
-        }
-        self.starts[set.0 as usize] = self.words.len() as u32 + 1;
-        self.words.resize(self.words.len() + 2 * self.ways, 0);
-        self.used.push(set);
     }
 }
 

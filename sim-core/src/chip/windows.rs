@@ -13,7 +13,7 @@ use super::workers::Workers;
 use crate::Error;
 use crate::base::{Cycle, KernelSlot, Line, Mail, Sorter};
 use crate::gpu::Parameters;
-use crate::memory::{self, AddressMap, Request, Response, response_cycles};
+use crate::memory::{self, AddressMap, BankMarks, Request, Response, response_cycles};
 use crate::results::{Caveat, Counter, Counters, Tallies, Tally};
 use crate::sm::{self, Event, Outcome, Placement, SharedBanks, Sm, Visit, Waiter, World};
 
@@ -25,6 +25,7 @@ const HOT_LINES: usize = 8;
 struct ThreadState {
     tallies: Tallies,
     shared_banks: SharedBanks,
+    dram_banks: BankMarks,
     request_sorter: Sorter<Request>,
     response_sorter: Sorter<Response>,
     events: Vec<(Cycle, usize, Event)>,
@@ -63,6 +64,7 @@ impl<'a> Hardware<'a> {
                 .map(|_| ThreadState {
                     tallies: Tallies::default(),
                     shared_banks: SharedBanks::new(gpu.shared.banks),
+                    dram_banks: BankMarks::default(),
                     request_sorter: Sorter::default(),
                     response_sorter: Sorter::default(),
                     events: Vec::new(),
@@ -108,9 +110,11 @@ impl<'a> Hardware<'a> {
 
         let (expected, mail) = (self.sms.events.max(self.responses.iter().map(Mail::len).sum()), &self.responses);
         let (outputs, counts_stalls) = (self.threads.iter_mut().zip(&mut self.requests), self.counts_stalls);
-        let outputs = outputs.map(|(ThreadState { tallies, shared_banks, response_sorter, events, .. }, requests)| {
-            (response_sorter, sm::Output { requests, tallies, shared_banks, events })
-        });
+        let outputs = outputs.map(
+            |(ThreadState { tallies, shared_banks, dram_banks, response_sorter, events, .. }, requests)| {
+                (response_sorter, sm::Output { requests, tallies, shared_banks, dram_banks, events })
+            },
+        );
         self.sms.events = self.workers.run(self.sms.due(end, mail), outputs, expected, |(sm, wake), (sorter, out)| {
             let before = counts_stalls.then(|| out.tallies.stalls());
             let events = sm.run(end, (mail, sorter), world, out);

@@ -177,30 +177,43 @@ impl AddressMap {
         place.stripe * self.channels_per_stripe() + self.dram_place(line, place).channel
     }
 
-    /// How many banks of the whole chip `lines` lie in.
+    /// How many banks of the whole chip `lines` lie in. Only the first 64 count.
     #[inline]
-    pub fn banks_among(&self, lines: impl ExactSizeIterator<Item = Line>) -> u64 {
+    pub fn banks_among(&self, lines: impl ExactSizeIterator<Item = Line>, seen: &mut BankMarks) -> u64 {
         if lines.len() == 1 {
             return 1;
         }
-        // A filter with a bit for each bank, or for several on a large chip, spares most searches.
-        const FILTER_WORDS: usize = 32;
-        let (mut banks, mut count, mut filter, mut last_row) = ([0; 64], 0, [0u32; FILTER_WORDS], None);
-        for line in lines.take(banks.len()) {
-            let row = Some(line.0 >> if self.policy.is_some() { 0 } else { self.chunk_shift.min(self.row_shift) });
-            if std::mem::replace(&mut last_row, row) == row {
-                continue;
-            }
+        let (mark, mut count) = (seen.next_mark(self), 0);
+        for line in lines.take(64) {
             let place = self.place(line);
             let DramPlace { channel, bank, .. } = self.dram_place(line, place);
             let bank =
-                (place.stripe * self.channels_per_stripe() + channel) as u32 * self.banks.get() + u32::from(bank);
-            let (word, bit) = (&mut filter[(bank / u32::BITS) as usize % FILTER_WORDS], 1 << (bank % u32::BITS));
-            if *word & bit == 0 || !banks[..count].contains(&bank) {
-                (banks[count], count, *word) = (bank, count + 1, *word | bit);
-            }
+                (place.stripe * self.channels_per_stripe() + channel) * self.banks.get() as usize + usize::from(bank);
+            count += u64::from(std::mem::replace(&mut seen.marks[bank], mark) != mark);
         }
-        count as u64
+        count
+    }
+}
+
+/// A byte for each bank of the chip, with which one host thread tells those that an access has already used.
+#[derive(Default)]
+pub(crate) struct BankMarks {
+    marks: Vec<u8>,
+    latest: u8,
+}
+
+impl BankMarks {
+    /// A mark that no bank has.
+    #[inline]
+    fn next_mark(&mut self, map: &AddressMap) -> u8 {
+        if self.latest == u8::MAX || self.marks.is_empty() {
+            *self = Self {
+                marks: vec![0; map.stripes() * map.channels_per_stripe() * map.banks.get() as usize],
+                latest: 0,
+            };
+        }
+        self.latest += 1;
+        self.latest
     }
 }
 

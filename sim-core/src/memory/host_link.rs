@@ -58,7 +58,7 @@ impl HostLink {
             _ => {}
         }
         let response = Response { ticket, level: Level::Host };
-        out.responses.post(&mut self.sender, ticket.sm.into(), at + self.response_cycles, response);
+        out.responses.post(self.sender, ticket.sm.into(), at + self.response_cycles, response);
     }
 
     /// Gives the cycle in which the packet has passed.

@@ -151,22 +151,17 @@ impl Slice {
         self.tags.peek(self.tags.set_of(line, index), line).map(|mut way| way.prioritize(eviction)).is_some()
     }
 
-    /// Asks the host for the set of a line.
+    /// Asks the host for the set of a line, and for its misses.
     #[inline]
     pub fn prefetch(&self, line: Line, index: u64) {
         self.tags.prefetch(self.tags.set_of(line, index));
+        self.misses.prefetch(line);
     }
 
     /// Asks the host for enough of it to tell that the line is absent.
     #[inline]
     pub fn prefetch_marks(&self, line: Line, index: u64) {
         self.tags.prefetch_marks(self.tags.set_of(line, index));
-    }
-
-    /// Asks the host for the readers that wait for a line.
-    #[inline]
-    pub fn prefetch_readers(&self, line: Line) {
-        self.misses.prefetch(line);
     }
 
     /// Books a look-up, and gives the cycle in which it starts.

@@ -1,7 +1,5 @@
 //! Cache replacement policies.
 
-use std::hint::select_unpredictable;
-
 use super::{Named, maker};
 
 /// Chooses the line that a cache evicts.
@@ -97,6 +95,9 @@ pub(super) fn built_in() -> [Named<dyn ReplacementPolicy>; 2] {
     [("lru", oldest(true)), ("fifo", oldest(false))]
 }
 
+/// Enough for the most ways that a description allows.
+const WAY_BITS: u32 = 12;
+
 /// Evicts the line with the oldest stamp.
 struct Oldest {
     clock: u64,
@@ -116,8 +117,12 @@ impl ReplacementPolicy for Oldest {
     }
 
     fn victim(&mut self, set: &mut [u64]) -> usize {
-        let older = |(way, least), (other, &stamp)| select_unpredictable(stamp < least, (other, stamp), (way, least));
-        set.iter().enumerate().fold((0, u64::MAX), older).0
+        // As one number, a stamp and a way are compared without a branch, and four at a time.
+        let key = |way: usize| set[way] << WAY_BITS | way as u64;
+        let of_four = |first: usize| key(first).min(key(first + 1)).min(key(first + 2).min(key(first + 3)));
+        let whole = set.len() / 4 * 4;
+        let least = (0..whole).step_by(4).map(of_four).chain((whole..set.len()).map(key)).fold(u64::MAX, u64::min);
+        least as usize % (1 << WAY_BITS)
     }
 
     fn sees_only_words(&self) -> bool {

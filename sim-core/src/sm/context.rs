@@ -8,7 +8,7 @@ use super::sync::{Visit, Waiter};
 use super::warp::{Hold, TraceFault};
 use crate::base::{BySlot, Cycle, KernelSlot, Mail};
 use crate::gpu::Parameters;
-use crate::memory::{AddressMap, Request};
+use crate::memory::{AddressMap, BankMarks, Request};
 use crate::program::{ChildId, Loaded};
 use crate::results::Tallies;
 
@@ -28,6 +28,7 @@ pub(crate) struct Output<'a> {
     /// Each with its cycle and its SM.
     pub events: &'a mut Vec<(Cycle, usize, Event)>,
     pub shared_banks: &'a mut SharedBanks,
+    pub dram_banks: &'a mut BankMarks,
 }
 
 /// What an SM tells the chip.

@@ -39,7 +39,7 @@ use self::sync::{Adu, Barriers};
 pub(crate) use self::sync::{Outcome, Visit, Waiter, Words};
 use self::warp::{Blocked, WarpId, Warps};
 pub(crate) use self::warp::{Hold, TraceFault};
-use crate::base::{Agenda, Cycle, Inbox, Mail, Port, Sorter};
+use crate::base::{Agenda, Cycle, Inbox, MESSAGES_AHEAD, Mail, Port, Sorter};
 use crate::gpu::Parameters;
 use crate::memory::{AddressMap, Purpose, Response};
 use crate::policy::Policies;
@@ -155,6 +155,7 @@ impl Sm {
             } else if responses.next_arrival() == arrival
                 && let Some(&response) = responses.pop()
             {
+                responses.peek(MESSAGES_AHEAD - 1).inspect(|ahead| self.lsu.prefetch(&ahead.ticket));
                 self.receive(response, arrival, world, out);
             } else if self.lsu.tma.next_step() == arrival {
                 self.lsu.step_tma(arrival, world, out);

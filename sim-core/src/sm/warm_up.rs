@@ -1,7 +1,7 @@
 //! Brings what an SM needs for a window into the host's caches.
 
 use super::Sm;
-use crate::base::{Arrivals, prefetch};
+use crate::base::{Arrivals, MESSAGES_AHEAD, prefetch};
 use crate::memory::Response;
 
 /// An SM that had less work than this in its last window needs too little of its state to ask for all of it.
@@ -19,7 +19,9 @@ impl Sm {
             self.warps.prefetch();
             self.issue.prefetch();
         }
-        responses.iter().for_each(|response| self.lsu.prefetch(&response.ticket));
+        (0..MESSAGES_AHEAD)
+            .map_while(|places| responses.peek(places))
+            .for_each(|response| self.lsu.prefetch(&response.ticket));
         if is_busy {
             self.warps.prefetch_buffers();
         }

@@ -14,7 +14,7 @@ use super::dram::Channel;
 use super::messages::{Purpose, Reply, Request, Response, Ticket};
 use super::regions::Regions;
 use super::slice::{DramAccess, Miss, Reader, Slice};
-use crate::base::{Agenda, Bytes, Cycle, Inbox, KernelSlot, Line, Mail, Sectors, Sender, Sorter};
+use crate::base::{Agenda, Bytes, Cycle, Inbox, KernelSlot, Line, MESSAGES_AHEAD, Mail, Sectors, Sender, Sorter};
 use crate::cache::Eviction;
 use crate::gpu::Parameters;
 use crate::policy::Policies;
@@ -127,6 +127,7 @@ impl Stripe {
             {
                 self.handle(event, now, out);
             } else if let Some(mut request) = requests.pop().copied() {
+                requests.peek(MESSAGES_AHEAD - 1).inspect(|ahead| self.prefetch(ahead));
                 if regions.is_host(request.ticket.line) {
                     self.host_requests.push((now, request.ticket));
                 } else {
@@ -289,7 +290,7 @@ impl Stripe {
         }
         let (level, link_cycles) = if far { (level.max(Level::FarL2), self.link_cycles) } else { (level, 0) };
         let arrival = at.max(not_before) + link_cycles + self.response_cycles;
-        out.responses.post(&mut self.sender, ticket.sm.into(), arrival, Response { ticket, level });
+        out.responses.post(self.sender, ticket.sm.into(), arrival, Response { ticket, level });
     }
 }
 

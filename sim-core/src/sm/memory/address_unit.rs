@@ -4,7 +4,7 @@ use warpline_parser::{Addresses, Launch, Mask, Space, WARP_SIZE};
 
 use super::access::{Access, Work};
 use super::coalescer::{self, LineAccess};
-use super::l1;
+use super::l1::{self, L1};
 use super::shared::SharedBanks;
 use crate::base::SECTOR_BYTES;
 use crate::gpu::Parameters;
@@ -34,7 +34,7 @@ impl AddressUnit {
     pub fn describe(
         &self,
         access: &mut Access,
-        lines: &mut Vec<LineAccess>,
+        (lines, cache): (&mut Vec<LineAccess>, &L1),
         warp: &Warp,
         (memory, operands): (Memory, u8),
         world: &World<'_>,
@@ -58,11 +58,18 @@ impl AddressUnit {
                     if !mask.is_empty() {
                         let mut deltas = [0; WARP_SIZE - 1];
                         let addresses = Addresses::encode(&own[..mask.count()], &mut deltas);
-                        self.add_lanes(access, lines, warp, (Memory { space, ..memory }, addresses, mask), world, out);
+                        self.add_lanes(
+                            access,
+                            (lines, cache),
+                            warp,
+                            (Memory { space, ..memory }, addresses, mask),
+                            world,
+                            out,
+                        );
                     }
                 }
             } else {
-                self.add_lanes(access, lines, warp, (memory, addresses, warp.mask), world, out);
+                self.add_lanes(access, (lines, cache), warp, (memory, addresses, warp.mask), world, out);
             }
             if memory.action == Action::Copy
                 && operands > 1
@@ -91,7 +98,7 @@ impl AddressUnit {
     fn add_lanes(
         &self,
         access: &mut Access,
-        lines: &mut Vec<LineAccess>,
+        (lines, cache): (&mut Vec<LineAccess>, &L1),
         warp: &Warp,
         (memory, addresses, mask): (Memory, Addresses<'_>, Mask),
         world: &World<'_>,
@@ -117,10 +124,16 @@ impl AddressUnit {
             coalescer::pack(lines, memory.lane_bytes);
         }
         let lines = &mut lines[first..];
+        // The sets come while the lines are being counted.
+        lines.iter().for_each(|access| cache.prefetch(access.line));
         if memory.action.is_atomic() {
-            coalescer::count_operations(addresses, mask, lines);
+            coalescer::count_operations(addresses, (mask, memory.lane_bytes), lines);
         }
-        count_lines(lines, access, mask, memory, world, tally);
+        count_lines(lines, access, mask, memory, world.gpu, tally);
+        if memory.space != Space::Local && memory.action != Action::Prefetch {
+            let banks = world.map.banks_among(lines.iter().map(|access| access.line), out.dram_banks);
+            tally.memory.dram_banks_per_request.record(banks);
+        }
         let wavefronts =
             l1::wavefronts(lines, world.gpu.l1.tags_per_cycle).max(l1::lane_groups(mask, memory.lane_bytes));
         tally.counters[Counter::L1ExtraWavefronts] += u64::from(wavefronts.saturating_sub(1));
@@ -164,12 +177,12 @@ fn count_lines(
     access: &mut Access,
     mask: Mask,
     memory: Memory,
-    world: &World<'_>,
+    gpu: &Parameters,
     tally: &mut Tally,
 ) {
     use Counter::*;
     let local = memory.space == Space::Local;
-    let is_held = world.gpu.l1.holds.include(local || access.gate == Gate::Texture);
+    let is_held = gpu.l1.holds.include(local || access.gate == Gate::Texture);
     let bypasses_l1 = memory.hints.l1 == L1Use::Bypass && !local || !is_held;
     access.hints = Hints { l1: if is_held { memory.hints.l1 } else { L1Use::NoAllocate }, ..memory.hints };
     access.kind = match memory.action {
@@ -179,7 +192,7 @@ fn count_lines(
         Action::Atomic | Action::Swap | Action::Count | Action::Reduction => AccessKind::Atomic,
     };
     access.work = match memory.action {
-        _ if world.gpu.ideal.l1 => Work::OnChip,
+        _ if gpu.ideal.l1 => Work::OnChip,
         Action::Load | Action::Copy if bypasses_l1 => Work::Direct(Purpose::Read),
         Action::Prefetch if bypasses_l1 => Work::Direct(Purpose::Prefetch),
         Action::Load | Action::Copy | Action::Prefetch => Work::Load,
@@ -207,7 +220,7 @@ fn count_lines(
     let row = &mut tally.instructions[access.index as usize];
     let packed = (mask.count() as u64 * u64::from(memory.lane_bytes)).div_ceil(SECTOR_BYTES);
     row.sectors += sectors;
-    if let Some(counter) = hit_counter.filter(|_| world.gpu.ideal.l1) {
+    if let Some(counter) = hit_counter.filter(|_| gpu.ideal.l1) {
         tally.counters[counter] += sectors;
         row.l1_hits += sectors;
     }
@@ -215,7 +228,6 @@ fn count_lines(
     row.ideal_sectors += if access.gate == Gate::Texture { sectors } else { packed.min(sectors) };
     if !local {
         tally.memory.sectors_per_request.record(sectors);
-        tally.memory.dram_banks_per_request.record(world.map.banks_among(lines.iter().map(|access| access.line)));
     }
 }
 

@@ -132,8 +132,13 @@ pub(super) fn texels(corners: [Addresses<'_>; 2], mask: Mask, lane_bytes: u8, li
     }
 }
 
-/// Counts the operations of an atomic on `lines`: a sector takes as many as lanes share its busiest address.
-pub(super) fn count_operations(addresses: Addresses<'_>, mask: Mask, lines: &mut [LineAccess]) {
+/// Counts the operations of an atomic on `lines`: a sector takes as many as lanes share its busiest address. They stay
+/// at zero, which stands for one in each sector, if no two lanes share an address.
+pub(super) fn count_operations(addresses: Addresses<'_>, (mask, lane_bytes): (Mask, u8), lines: &mut [LineAccess]) {
+    let bytes = || lines.iter().map(|access| access.bytes.bits().count_ones() as usize).sum::<usize>();
+    if bytes() == mask.count() * usize::from(lane_bytes) {
+        return;
+    }
     let mut sorted = [0; WARP_SIZE];
     let count = addresses.decode(mask, &mut sorted).len();
     sorted[..count].sort_unstable();
@@ -207,7 +212,7 @@ mod tests {
     fn lanes_on_one_address_each_take_an_atomic_operation() {
         let (addresses, mut lines) = (Addresses::Deltas { base: 0, deltas: &[0, 0, 4, 60] }, Vec::new());
         global(addresses, Mask(0b11111), 4, &mut lines);
-        count_operations(addresses, Mask(0b11111), &mut lines);
+        count_operations(addresses, (Mask(0b11111), 4), &mut lines);
         assert_eq!(lines[0].operations, 3 + 1);
     }
 }

@@ -12,7 +12,7 @@ use crate::policy::{Instance, ReplacementPolicy};
 pub(super) struct L1 {
     tags: TagStore,
     /// A waiting load is known by its slot in the load-store unit.
-    misses: Misses<u32>,
+    misses: Misses<u16>,
     lines: u64,
     fill_bytes: u32,
     writes_back: Spaces,
@@ -78,16 +78,10 @@ impl L1 {
         self.tags.flush();
     }
 
-    /// Asks the host for the set of a line.
+    /// Asks the host for what a look-up or a fill of the line will need.
     #[inline]
     pub fn prefetch(&self, line: Line) {
         self.tags.prefetch(self.set_of(line));
-    }
-
-    /// Asks the host for what [`L1::fill`] will need.
-    #[inline]
-    pub fn prefetch_fill(&self, line: Line) {
-        self.prefetch(line);
         self.misses.prefetch(line);
     }
 
@@ -105,7 +99,7 @@ impl L1 {
     /// Looks up the bytes of a load. If it has to wait, this gives the sectors to fetch, which leaves out those that
     /// are on their way, and [`L1::fill`] later gives `waiter` back.
     #[inline]
-    pub fn load(&mut self, line: Line, bytes: Bytes, eviction: Eviction, waiter: u32) -> Option<Sectors> {
+    pub fn load(&mut self, line: Line, bytes: Bytes, eviction: Eviction, waiter: u16) -> Option<Sectors> {
         let lacking = self.lacking(line, bytes, eviction);
         (!lacking.is_empty()).then(|| self.misses.wait(line, lacking, lacking.widened_to(self.fill_bytes), waiter))
     }
@@ -140,7 +134,7 @@ impl L1 {
 
     /// Takes sectors from L2, and pushes the loads that now have all that they need of this line onto `served`.
     #[inline]
-    pub fn fill(&mut self, line: Line, sectors: Sectors, eviction: Eviction, served: &mut Vec<u32>) {
+    pub fn fill(&mut self, line: Line, sectors: Sectors, eviction: Eviction, served: &mut Vec<u16>) {
         if let Some(Allocation { mut way, evicted, .. }) = self.tags.allocate(self.set_of(line), line) {
             way.validate(sectors);
             way.prioritize(eviction);

@@ -127,7 +127,7 @@ impl CrossbarPort {
 
     #[inline]
     fn post(&mut self, request: Request, sent: Cycle, mail: &mut Mail<Request>) {
-        mail.post(&mut self.sender, self.map.place(request.ticket.line).stripe, sent + self.latency_cycles, request);
+        mail.post(self.sender, self.map.place(request.ticket.line).stripe, sent + self.latency_cycles, request);
     }
 
     /// Takes back the credits of a request that is answered, and gives the cycle in which its data is in.

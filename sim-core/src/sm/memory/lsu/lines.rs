@@ -18,9 +18,6 @@ impl Lsu {
     pub(super) fn send_lines(&mut self, access: &mut Access, start: Cycle, out: &mut Output<'_>) {
         let route = if access.hints.l1 == L1Use::NoAllocate { Route::NoAllocate } else { Route::Usual };
         self.l1.serve(false, || access.requester(self.port.sm()));
-        if self.lines.len() > 1 && matches!(access.work, Work::Load | Work::Store) {
-            self.lines.iter().for_each(|access| self.l1.prefetch(access.line));
-        }
         let mut hits = 0;
         if self.mechanisms.are_in_use() {
             hits = self.send_watched_lines(access, route, start, out);
@@ -79,7 +76,7 @@ impl Lsu {
         let (mut outcome, mut hits) = (LookUp::Bypassed, 0);
         let (purpose, sectors, flits) = match access.work {
             Work::Load if route == Route::Usual => {
-                let Some(fetch) = self.l1.load(line, bytes, eviction, slot) else {
+                let Some(fetch) = self.l1.load(line, bytes, eviction, slot as u16) else {
                     return (LookUp::Hit, sectors.count());
                 };
                 access.unanswered += 1;

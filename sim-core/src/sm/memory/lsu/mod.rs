@@ -25,6 +25,8 @@ use crate::sm::context::{Output, World};
 use crate::sm::mechanisms::Mechanisms;
 use crate::sm::warp::{Warp, WarpId, Warps};
 
+const _: () = assert!(3 * MAX_IN_FLIGHT <= 1 << u16::BITS, "L1 knows the loads that wait for it by two bytes");
+
 pub(crate) struct Lsu {
     address_unit: AddressUnit,
     /// Three for each sub-core: for shared memory, for global and local memory, and for textures.
@@ -43,7 +45,7 @@ pub(crate) struct Lsu {
     waiting_lines: VecDeque<LineAccess>,
     /// Instructions that wait for L2, and the slots of those that have just got their last answer.
     in_flight: Slab<Access>,
-    answered: Vec<u32>,
+    answered: Vec<u16>,
 }
 
 impl Lsu {
@@ -128,7 +130,14 @@ impl Lsu {
         let mut access = Access::new(warp, (op, kernel.pc(op)), times);
         self.lines.clear();
         if let Kind::Memory(memory) = op.kind {
-            self.address_unit.describe(&mut access, &mut self.lines, warp, (memory, op.address_operands), world, out);
+            self.address_unit.describe(
+                &mut access,
+                (&mut self.lines, &self.l1),
+                warp,
+                (memory, op.address_operands),
+                world,
+                out,
+            );
         } else {
             out.tallies[warp.kernel].counters[Counter::SharedWavefronts] += u64::from(!warp.mask.is_empty());
         }
@@ -226,7 +235,7 @@ impl Lsu {
             prefetch(access);
         }
         if ticket.purpose == Purpose::Fill {
-            self.l1.prefetch_fill(ticket.line);
+            self.l1.prefetch(ticket.line);
         }
     }
 
@@ -243,16 +252,16 @@ impl Lsu {
             self.l1.fill(ticket.line, ticket.sectors, access.hints.l1_eviction, &mut self.answered);
             self.follow_evictions(ticket.kernel, now, out);
             self.mechanisms.tell(|policy| policy.filled(ticket.line.address(), level, now.0));
-            self.answered.retain(|&slot| self.in_flight[slot].take_answer(received, level));
+            self.answered.retain(|&slot| self.in_flight[slot.into()].take_answer(received, level));
         } else if ticket.access != Ticket::NO_ACCESS && self.in_flight[ticket.access].take_answer(received, level) {
-            self.answered.push(ticket.access);
+            self.answered.push(ticket.access as u16);
         }
     }
 
     /// Gives its result to one instruction that has all its answers, and tells whose it is.
     #[inline]
     pub fn complete_next(&mut self, warps: &mut Warps, world: &World<'_>, out: &mut Output<'_>) -> Option<WarpId> {
-        let access = self.in_flight.remove(self.answered.pop()?);
+        let access = self.in_flight.remove(self.answered.pop()?.into());
         complete(&access, &mut warps[access.warp], world, out);
         Some(access.warp)
     }
