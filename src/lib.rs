@@ -1,7 +1,8 @@
 //! The `trace` and `replay` commands.
 //!
-//! This library exists so that the two executables share their code. To build on Warpline, depend on
-//! `warpline-parser` for traces, `warpline-sim-core` for the model or `warpline-tracer` for capture.
+//! A `main` that calls [`replay_with`] is the whole `replay` command, with [`Mechanism`]s of your own, whose hooks are
+//! in [`policy`]. To build anything else on Warpline, depend on `warpline-parser` for traces, `warpline-sim-core` for
+//! the model or `warpline-tracer` for capture.
 //!
 //! Each module imports only from those below it:
 //!
@@ -32,4 +33,5 @@ mod replay;
 mod report;
 mod study;
 
-pub use cli::{replay_from, trace_from};
+pub use cli::{replay_from, replay_from_with, replay_with, trace_from};
+pub use warpline_sim_core::{Mechanism, policy};

@@ -8,12 +8,28 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
+use warpline_sim_core::{Mechanism, Mechanisms};
 
 use crate::io::{self, Output, Usage, signals};
 
 /// Runs the `replay` command. The first of `words` is its name.
 pub fn replay_from(words: impl IntoIterator<Item = impl Into<OsString>>) -> ExitCode {
-    run(replay::run, words.into_iter().map(Into::into).collect())
+    replay_from_with(words, [])
+}
+
+/// Is the `replay` command, with `mechanisms` beside the built-in ones. Return its status from your `main`.
+///
+/// Sweeps, the store and Slurm all use the executable that is running, so they have the mechanisms too.
+pub fn replay_with(mechanisms: impl IntoIterator<Item = Mechanism>) -> ExitCode {
+    replay_from_with(std::env::args_os(), mechanisms)
+}
+
+/// Like [`replay_with`], but takes the command line's words. The first is the command's name.
+pub fn replay_from_with(
+    words: impl IntoIterator<Item = impl Into<OsString>>,
+    mechanisms: impl IntoIterator<Item = Mechanism>,
+) -> ExitCode {
+    run(|words| replay::run(words, &Mechanisms::new(mechanisms)?), words.into_iter().map(Into::into).collect())
 }
 
 /// Runs the `trace` command. The first of `words` is its name.
@@ -21,7 +37,7 @@ pub fn trace_from(words: impl IntoIterator<Item = impl Into<OsString>>) -> ExitC
     run(trace::run, words.into_iter().map(Into::into).collect())
 }
 
-fn run(command: fn(Vec<OsString>) -> Result<ExitCode>, words: Vec<OsString>) -> ExitCode {
+fn run(command: impl FnOnce(Vec<OsString>) -> Result<ExitCode>, words: Vec<OsString>) -> ExitCode {
     exit_status(signals::watch().context("cannot watch for signals").and_then(|()| command(words)))
 }
 

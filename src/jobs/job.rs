@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use warpline_parser::Trace;
-use warpline_sim_core::{Gpu, KernelResult, Simulator};
+use warpline_sim_core::{KernelResult, Mechanisms, Simulator};
 use warpline_tracer::LaunchRanges;
 
 use super::store::Entry;
@@ -63,16 +63,16 @@ impl Job {
     }
 
     /// Replays it, and puts its result in `store`. Even a fault in the simulator fails this job alone.
-    pub(crate) fn run(&self, threads: usize, store: &Store) -> Stored {
-        match catch_unwind(AssertUnwindSafe(|| self.replay(threads, store))) {
+    pub(crate) fn run(&self, threads: usize, mechanisms: &Mechanisms, store: &Store) -> Stored {
+        match catch_unwind(AssertUnwindSafe(|| self.replay(threads, mechanisms, store))) {
             Ok(outcome) => outcome.map_err(|error| format!("{error:#}")),
-            Err(_) => Err("the simulator panicked, which is a bug in Warpline".to_owned()),
+            Err(_) => Err("the simulator panicked, which is a bug in Warpline or in a mechanism".to_owned()),
         }
     }
 
-    fn replay(&self, threads: usize, store: &Store) -> Result<()> {
+    fn replay(&self, threads: usize, mechanisms: &Mechanisms, store: &Store) -> Result<()> {
         let Options { cold, one_at_a_time, control_bits } = self.options;
-        let gpu = Gpu::from_toml(&self.gpu)?;
+        let gpu = mechanisms.read(&self.gpu)?;
         let simulator = Simulator::new(gpu.clone()).threads(threads);
         let simulator = simulator.cold(cold).one_at_a_time(one_at_a_time).control_bits(control_bits);
         let (entry, machine) = (Entry::new(self.key()?), Machine::of(&gpu));

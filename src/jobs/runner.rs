@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::thread;
 
 use anyhow::Result;
+use warpline_sim_core::Mechanisms;
 
 use super::{
     DEFAULT_STORE, Fingerprint, Finished, Job, Launches, Overview, Replayed, Source, Store, Stored, in_parallel, slurm,
@@ -24,6 +25,8 @@ pub(crate) struct Runner {
     pub store: Option<PathBuf>,
     /// Present if the jobs run on Slurm.
     pub slurm: Option<slurm::Options>,
+    /// Those that the jobs' descriptions can name.
+    pub mechanisms: Mechanisms,
 }
 
 /// Makes the job of a given number. It is called more than once, so that the jobs need not be kept.
@@ -90,7 +93,7 @@ impl Runner {
         let progress = progress_bar(numbers.len(), "replays");
         in_parallel(numbers.len(), self.threads(), |turn| {
             let job = make(numbers[turn]).map_err(|error| format!("{error:#}"));
-            let stored = job.and_then(|job| job.run(threads_each, store));
+            let stored = job.and_then(|job| job.run(threads_each, &self.mechanisms, store));
             progress.inc(1);
             stored
         })

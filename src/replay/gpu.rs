@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 use warpline_parser::{Trace, files};
-use warpline_sim_core::Gpu;
+use warpline_sim_core::{Gpu, Mechanisms};
 
 /// What a trace says about the GPU that its program ran on.
 #[derive(Clone, Debug, Default)]
@@ -28,7 +28,7 @@ impl Recorded {
         self.preset_of_device().unwrap_or_else(|| Gpu::preset_for(self.architecture.unwrap_or(0)))
     }
 
-    fn default_gpu(&self) -> Result<ChosenGpu> {
+    fn default_gpu(&self, mechanisms: &Mechanisms) -> Result<ChosenGpu> {
         let (preset, is_the_device) = (self.preset(), self.preset_of_device().is_some());
         let reason = match self.architecture {
             _ if is_the_device => "the device that the program saw".to_owned(),
@@ -38,7 +38,7 @@ impl Recorded {
         let caveat = self.device.as_ref().filter(|_| !is_the_device).map(|device| {
             format!("the program ran on {device}, which has no preset, so these figures are those of {preset}")
         });
-        Ok(ChosenGpu { gpu: Gpu::preset(preset)?, notes: vec![reason], caveat })
+        Ok(ChosenGpu { gpu: mechanisms.preset(preset)?, notes: vec![reason], caveat })
     }
 }
 
@@ -49,6 +49,8 @@ pub(crate) struct GpuChoice {
     pub gpu: Option<PathBuf>,
     /// Keys to change, with their values.
     pub set: Vec<(String, String)>,
+    /// Those that the description can name.
+    pub mechanisms: Mechanisms,
 }
 
 /// The GPU for one replay.
@@ -65,8 +67,8 @@ impl GpuChoice {
     /// The GPU that `--gpu` names, or else the trace's, with no key changed yet.
     pub(crate) fn base(&self, recorded: &Recorded) -> Result<ChosenGpu> {
         match &self.gpu {
-            Some(name) => Ok(ChosenGpu { gpu: load(name)?, notes: Vec::new(), caveat: None }),
-            None => recorded.default_gpu(),
+            Some(name) => Ok(ChosenGpu { gpu: load(name, &self.mechanisms)?, notes: Vec::new(), caveat: None }),
+            None => recorded.default_gpu(&self.mechanisms),
         }
     }
 
@@ -86,11 +88,11 @@ impl GpuChoice {
 }
 
 /// Reads the preset or the file that `name` names.
-pub(super) fn load(name: &Path) -> Result<Gpu> {
+pub(super) fn load(name: &Path, mechanisms: &Mechanisms) -> Result<Gpu> {
     if let Some(preset) = preset_name(name) {
-        return Ok(Gpu::preset(preset)?);
+        return Ok(mechanisms.preset(preset)?);
     }
-    Gpu::from_toml(&files::read_text(name)?).map_err(|error| match error.line() {
+    mechanisms.read(&files::read_text(name)?).map_err(|error| match error.line() {
         Some(line) => anyhow!("{}:{line}: {}", name.display(), error.message()),
         None => anyhow!("{}: {}", name.display(), error.message()),
     })

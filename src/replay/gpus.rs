@@ -3,19 +3,19 @@
 use std::path::Path;
 
 use anyhow::Result;
-use warpline_sim_core::Gpu;
+use warpline_sim_core::{Gpu, Mechanisms};
 
 use super::gpu;
 use crate::io::Table;
 use crate::io::number::{bytes, decimal};
 
 /// A description with every key. A preset that is written out in full keeps the comments that name its sources.
-pub(crate) fn full_text(name: &Path) -> Result<String> {
-    let resolved = gpu::load(name)?.to_toml();
+pub(crate) fn full_text(name: &Path, mechanisms: &Mechanisms) -> Result<String> {
+    let resolved = gpu::load(name, mechanisms)?.to_toml();
     let Some(preset) = gpu::preset_name(name) else { return Ok(resolved) };
     let text = Gpu::preset_text(preset)?;
     if !text.lines().any(|line| line.starts_with("base")) {
-        return Ok(text.to_owned());
+        return Ok(text.to_owned() + &mechanisms.parameters_as_toml());
     }
     let sources: String = text.lines().map(|line| format!("# {line}").trim_end().to_owned() + "\n").collect();
     Ok(format!("{resolved}\n# Where these values come from:\n#\n{sources}"))

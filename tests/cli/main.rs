@@ -8,6 +8,7 @@ mod convert;
 mod correlate;
 mod cpu;
 mod diff;
+mod examples;
 mod gpu;
 mod layers;
 mod outputs;

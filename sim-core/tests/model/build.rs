@@ -6,7 +6,7 @@ use warpline_parser::{
     Addresses, Batch, Block, Blocks, Code, Command, Control, Detail, Dim3, Instruction, Kernel, Launch, Mask, Register,
     Result, Run, WarpReader,
 };
-use warpline_sim_core::{Gpu, KernelResult, Simulator};
+use warpline_sim_core::{Gpu, KernelResult, Mechanism, Mechanisms, Simulator};
 
 /// Where the kernels' data starts.
 pub const DATA: u64 = 0x7f00_0000_0000;
@@ -18,13 +18,15 @@ pub struct Step {
     pub mask: Mask,
     pub access: Option<(u64, i64)>,
     pub detail: Detail,
+    /// How far back in the code the next step lies from the one after this.
+    pub goes_back: usize,
 }
 
 pub fn op(opcode: &str, destinations: &[u8], sources: &[u8]) -> Step {
     let mut instruction = Instruction::new(0, opcode);
     instruction.destinations = destinations.iter().copied().map(Register::General).collect();
     instruction.sources = sources.iter().copied().map(Register::General).collect();
-    Step { instruction, mask: Mask::FULL, access: None, detail: Detail::default() }
+    Step { instruction, mask: Mask::FULL, access: None, detail: Detail::default(), goes_back: 0 }
 }
 
 impl Step {
@@ -65,6 +67,16 @@ pub fn times(count: u64, step: impl Fn(u64) -> Step) -> Vec<Step> {
     (0..count).map(step).collect()
 }
 
+/// A loop: `body(round)` for each round, at the same place in the code.
+pub fn repeated(rounds: u64, body: impl Fn(u64) -> Vec<Step>) -> Vec<Step> {
+    let round = |round| {
+        let body = body(round);
+        let branch = Step { goes_back: if round + 1 < rounds { body.len() + 1 } else { 0 }, ..op("BRA", &[], &[]) };
+        body.into_iter().chain([branch])
+    };
+    (0..rounds).flat_map(round).collect()
+}
+
 struct Recorded(Vec<Vec<Batch>>);
 
 impl Blocks for Recorded {
@@ -91,7 +103,7 @@ impl WarpReader for Reader {
     }
 }
 
-/// A kernel in which warp `w` of block `b` runs `steps(b, w)` as straight-line code, and then exits.
+/// A kernel in which warp `w` of block `b` runs `steps(b, w)`, and then exits.
 pub fn kernel(blocks: u32, warps: u32, steps: impl Fn(u64, u64) -> Vec<Step>) -> Kernel {
     let mut instructions: Vec<Instruction> = Vec::new();
     let mut at_position: Vec<Vec<u32>> = Vec::new();
@@ -102,8 +114,10 @@ pub fn kernel(blocks: u32, warps: u32, steps: impl Fn(u64, u64) -> Vec<Step>) ->
         steps.push(exit);
         at_position.resize(at_position.len().max(steps.len()), Vec::new());
         let mut batch = Batch::default();
-        for ((pc, mut step), known) in (0..).step_by(16).zip(steps).zip(&mut at_position) {
-            step.instruction.pc = pc;
+        let mut position = 0;
+        for mut step in steps {
+            let known = &mut at_position[position];
+            (step.instruction.pc, position) = (16 * position as u32, position + 1 - step.goes_back);
             let first = known.iter().copied().find(|&index| instructions[index as usize] == step.instruction);
             let first = first.unwrap_or_else(|| {
                 known.push(instructions.len() as u32);
@@ -129,6 +143,11 @@ pub fn kernel(blocks: u32, warps: u32, steps: impl Fn(u64, u64) -> Vec<Step>) ->
 /// The H100, changed so that fetching code takes no time, since these kernels have no loops to warm the cache. Nor do
 /// a kernel's end and the first walk of the page tables.
 pub fn gpu(changes: &[(&str, &str)]) -> Gpu {
+    gpu_with([], changes)
+}
+
+/// The same with mechanisms for it to name.
+pub fn gpu_with(mechanisms: impl IntoIterator<Item = Mechanism>, changes: &[(&str, &str)]) -> Gpu {
     let instant = [
         "fetch.gpc_latency_cycles",
         "fetch.line_interval_cycles",
@@ -138,7 +157,7 @@ pub fn gpu(changes: &[(&str, &str)]) -> Gpu {
         "launch.cold_page_walk_cycles",
     ]
     .map(|key| (key, "0"));
-    Gpu::preset("h100").unwrap().with(instant.iter().chain(changes).copied()).unwrap()
+    Mechanisms::new(mechanisms).unwrap().preset("h100").unwrap().with(instant.iter().chain(changes).copied()).unwrap()
 }
 
 pub fn number(gpu: &Gpu, key: &str) -> u64 {

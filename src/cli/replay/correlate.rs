@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use warpline_sim_core::Mechanisms;
 
 use super::options::{GpuArguments, RunnerArguments};
 use crate::study::correlate::Options;
@@ -70,27 +71,16 @@ fn fraction_of_percent(text: &str) -> Result<f64, &'static str> {
     percent.map(|percent| percent / 100.0).ok_or("give a percentage, such as 10 or 12.5%")
 }
 
-impl From<CorrelationArguments> for Options {
-    fn from(arguments: CorrelationArguments) -> Self {
-        let CorrelationArguments {
-            gpu,
-            warm,
-            no_control_bits,
-            totals,
-            max_error,
-            max_run_error,
-            json,
-            html,
-            plot,
-            runner,
-        } = arguments;
-        let (gpu, runner) = (gpu.into(), runner.into());
-        Self { gpu, warm, no_control_bits, totals, max_error, max_run_error, json, html, plot, runner }
+impl CorrelationArguments {
+    pub(super) fn options(self, mechanisms: &Mechanisms) -> Options {
+        let Self { gpu, warm, no_control_bits, totals, max_error, max_run_error, json, html, plot, runner } = self;
+        let (gpu, runner) = (gpu.choice(mechanisms), runner.runner(mechanisms));
+        Options { gpu, warm, no_control_bits, totals, max_error, max_run_error, json, html, plot, runner }
     }
 }
 
 impl Arguments {
-    pub(super) fn run(self) -> Result<()> {
-        Options::from(self.options).correlate_folders(&self.folders, &self.exclude, self.hardware.as_deref())
+    pub(super) fn run(self, mechanisms: &Mechanisms) -> Result<()> {
+        self.options.options(mechanisms).correlate_folders(&self.folders, &self.exclude, self.hardware.as_deref())
     }
 }

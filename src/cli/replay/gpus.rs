@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use warpline_sim_core::Mechanisms;
 
 use crate::io::print;
 use crate::io::text::escape_for_strings;
@@ -28,9 +29,9 @@ pub(super) struct Arguments {
 }
 
 impl Arguments {
-    pub(super) fn run(self) -> Result<()> {
+    pub(super) fn run(self, mechanisms: &Mechanisms) -> Result<()> {
         let description = match self.name {
-            Some(name) => gpus::full_text(&name)?,
+            Some(name) => gpus::full_text(&name, mechanisms)?,
             None if self.import.is_empty() => return print(gpus::list()?),
             None => accel_sim::import(&self.import)?,
         };

@@ -16,7 +16,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
-use warpline_sim_core::closest;
+use warpline_sim_core::{Mechanisms, closest};
 
 use crate::cli;
 
@@ -61,24 +61,24 @@ enum Subcommand {
     SlurmTask(slurm_task::Arguments),
 }
 
-pub(super) fn run(words: Vec<OsString>) -> Result<ExitCode> {
+pub(super) fn run(words: Vec<OsString>, mechanisms: &Mechanisms) -> Result<ExitCode> {
     if accel_sim::is_command_line(&words) {
         return accel_sim::run(words);
     }
     let arguments: Arguments = cli::parse(words);
     match arguments.subcommand {
-        None => arguments.single.run(),
-        Some(subcommand) => dispatch(subcommand),
+        None => arguments.single.run(mechanisms),
+        Some(subcommand) => dispatch(subcommand, mechanisms),
     }
 }
 
-fn dispatch(subcommand: Subcommand) -> Result<ExitCode> {
+fn dispatch(subcommand: Subcommand, mechanisms: &Mechanisms) -> Result<ExitCode> {
     match subcommand {
-        Subcommand::Correlate(arguments) => arguments.run()?,
-        Subcommand::Suite(arguments) => return arguments.run(),
-        Subcommand::Sweep(arguments) => arguments.run()?,
-        Subcommand::SlurmTask(arguments) => arguments.run()?,
-        Subcommand::Gpus(arguments) => arguments.run()?,
+        Subcommand::Correlate(arguments) => arguments.run(mechanisms)?,
+        Subcommand::Suite(arguments) => return arguments.run(mechanisms),
+        Subcommand::Sweep(arguments) => arguments.run(mechanisms)?,
+        Subcommand::SlurmTask(arguments) => arguments.run(mechanisms)?,
+        Subcommand::Gpus(arguments) => arguments.run(mechanisms)?,
         Subcommand::Diff(arguments) => arguments.run()?,
         Subcommand::AccelSimSetup(arguments) => arguments.run()?,
         Subcommand::Completions { shell } => cli::print_completions(shell, Arguments::command())?,

@@ -3,6 +3,8 @@
 use std::num::NonZero;
 use std::path::PathBuf;
 
+use warpline_sim_core::Mechanisms;
+
 use crate::jobs::{Runner, slurm};
 use crate::replay::{GpuChoice, SessionOptions};
 
@@ -22,9 +24,9 @@ fn assignment(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.trim().to_owned(), value.trim().to_owned()))
 }
 
-impl From<GpuArguments> for GpuChoice {
-    fn from(GpuArguments { gpu, set }: GpuArguments) -> Self {
-        Self { gpu, set }
+impl GpuArguments {
+    pub(super) fn choice(self, mechanisms: &Mechanisms) -> GpuChoice {
+        GpuChoice { gpu: self.gpu, set: self.set, mechanisms: mechanisms.clone() }
     }
 }
 
@@ -85,8 +87,10 @@ pub(super) struct RunnerArguments {
     retries: u32,
 }
 
-impl From<RunnerArguments> for Runner {
-    fn from(RunnerArguments { jobs, store, slurm, sbatch, retries }: RunnerArguments) -> Self {
-        Self { at_once: jobs, store, slurm: slurm.then_some(slurm::Options { sbatch, retries }) }
+impl RunnerArguments {
+    pub(super) fn runner(self, mechanisms: &Mechanisms) -> Runner {
+        let Self { jobs, store, slurm, sbatch, retries } = self;
+        let slurm = slurm.then_some(slurm::Options { sbatch, retries });
+        Runner { at_once: jobs, store, slurm, mechanisms: mechanisms.clone() }
     }
 }

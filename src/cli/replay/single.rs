@@ -8,11 +8,12 @@ use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 use warpline_parser::Trace;
+use warpline_sim_core::Mechanisms;
 use warpline_tracer::{LaunchRanges, RangePattern};
 
 use super::options::{GpuArguments, SessionArguments};
 use crate::io;
-use crate::replay::{GpuChoice, Limits, Recorded, Sample, Session, SessionOptions};
+use crate::replay::{Limits, Recorded, Sample, Session, SessionOptions};
 use crate::report::{Sources, Summary};
 
 #[derive(clap::Args)]
@@ -43,10 +44,10 @@ pub(super) struct Arguments {
 }
 
 impl Arguments {
-    pub(super) fn run(self) -> Result<ExitCode> {
+    pub(super) fn run(self, mechanisms: &Mechanisms) -> Result<ExitCode> {
         let started = Instant::now();
         let path = self.trace.expect("clap requires a trace");
-        let (gpu, options) = (GpuChoice::from(self.gpu), SessionOptions::from(self.options));
+        let (gpu, options) = (self.gpu.choice(mechanisms), SessionOptions::from(self.options));
         let open_selected = || {
             let mut trace = open(&path)?;
             if let Some(ranges) = self.kernels.clone() {

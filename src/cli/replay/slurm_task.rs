@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use warpline_sim_core::Mechanisms;
 
 use crate::jobs::slurm;
 
@@ -17,7 +18,7 @@ pub(super) struct Arguments {
 }
 
 impl Arguments {
-    pub(super) fn run(self) -> Result<()> {
-        slurm::run_task(&self.folder, self.task, self.threads)
+    pub(super) fn run(self, mechanisms: &Mechanisms) -> Result<()> {
+        slurm::run_task(&self.folder, self.task, self.threads, mechanisms)
     }
 }

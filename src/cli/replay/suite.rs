@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use warpline_sim_core::Mechanisms;
 
 use super::correlate::CorrelationArguments;
 use crate::study::suite::{Step, Suite};
@@ -59,9 +60,9 @@ impl From<StepName> for Step {
 }
 
 impl Arguments {
-    pub(super) fn run(self) -> Result<ExitCode> {
+    pub(super) fn run(self, mechanisms: &Mechanisms) -> Result<ExitCode> {
         let Self { manifest, bin, output, only, steps, device, correlation } = self;
         let steps = steps.into_iter().map(Step::from).collect();
-        Suite { manifest, bin, output, only, steps, device, correlation: correlation.into() }.run()
+        Suite { manifest, bin, output, only, steps, device, correlation: correlation.options(mechanisms) }.run()
     }
 }

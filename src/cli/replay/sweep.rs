@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use warpline_sim_core::Mechanisms;
 use warpline_tracer::LaunchRanges;
 
 use super::options::{GpuArguments, RunnerArguments};
@@ -72,7 +73,7 @@ fn launch_ranges(text: &str) -> Result<String> {
 }
 
 impl Arguments {
-    pub(super) fn run(self) -> Result<()> {
+    pub(super) fn run(self, mechanisms: &Mechanisms) -> Result<()> {
         let grain = match (self.by_kernel, self.by_function) {
             (true, _) => Grain::Kernel,
             (_, true) => Grain::Function,
@@ -82,7 +83,7 @@ impl Arguments {
             traces: self.traces,
             axes: self.vary,
             baseline: self.baseline,
-            gpu: self.gpu.into(),
+            gpu: self.gpu.choice(mechanisms),
             options: jobs::Options { cold: self.cold, one_at_a_time: false, control_bits: !self.no_control_bits },
             selection: jobs::Selection { kernels: self.kernels, sample: self.sample },
             has_launch_overhead: !self.no_launch_overhead,
@@ -90,7 +91,7 @@ impl Arguments {
             grain,
             plot: self.plot,
             metric: self.metric,
-            runner: self.runner.into(),
+            runner: self.runner.runner(mechanisms),
         };
         sweep.run()
     }

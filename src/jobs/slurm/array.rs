@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use warpline_sim_core::Mechanisms;
 
 use super::client::{JobId, SCRIPT};
 use crate::io::Output;
@@ -113,15 +114,15 @@ fn script(replay: &Path, folder: &Path) -> Result<Vec<u8>> {
 }
 
 /// Runs task number `task` of the array in `folder`, on the node that Slurm gave it.
-pub(crate) fn run_task(folder: &Path, task: usize, threads: usize) -> Result<()> {
+pub(crate) fn run_task(folder: &Path, task: usize, threads: usize, mechanisms: &Mechanisms) -> Result<()> {
     let array: Array = read_json(&folder.join(PLAN))?;
-    replay(&array, task, threads).inspect_err(|error| {
+    replay(&array, task, threads, mechanisms).inspect_err(|error| {
         // The log has the message too.
         let _ = fs::write(array.failure_file(task), format!("{error:#}"));
     })
 }
 
-fn replay(array: &Array, task: usize, threads: usize) -> Result<()> {
+fn replay(array: &Array, task: usize, threads: usize, mechanisms: &Mechanisms) -> Result<()> {
     let Task { key, job } = array.tasks.get(task).context("the array has no such task")?;
     let entered = std::env::set_current_dir(&array.working_folder);
     entered.with_context(|| format!("the node cannot enter {}", array.working_folder.display()))?;
@@ -134,7 +135,7 @@ fn replay(array: &Array, task: usize, threads: usize) -> Result<()> {
     let job = Job { source: Source::open(&job.source.path)?.into(), ..job.clone() };
     let is_unchanged = job.key()? == *key;
     ensure!(is_unchanged, "the trace or `replay` has changed since the job was submitted; run the command again");
-    job.run(threads, &store).map_err(|message| anyhow!(message))
+    job.run(threads, mechanisms, &store).map_err(|message| anyhow!(message))
 }
 
 #[cfg(test)]

@@ -52,7 +52,8 @@ impl<'a> Points<'a> {
         }
         let mut gpus = HashMap::new();
         for name in axes.iter().filter(|axis| axis.key == GPU).flat_map(|axis| &axis.values) {
-            let gpu = GpuChoice { gpu: Some(name.into()), set: Vec::new() }.base(&Default::default());
+            let gpu =
+                GpuChoice { gpu: Some(name.into()), set: Vec::new(), ..sweep.gpu.clone() }.base(&Default::default());
             gpus.insert(name.as_str(), gpu.with_context(|| invalid(&[(GPU, name)]))?);
         }
         Ok(Self { sweep, axes, baseline, combinations, traces, gpus })
