@@ -56,7 +56,7 @@ const SMALL: &[(&str, &str)] = &[
 fn helps(shared: &[(&str, &str)], choice: (&str, &str), kernel: &Kernel, gain: f64) -> [KernelResult; 2] {
     let results = [shared, &[shared, &[choice]].concat()].map(|changes| replay(&gpu_with(all(), changes), kernel));
     let speedup = results[0].cycles as f64 / results[1].cycles as f64;
-    assert!(speedup >= gain, "{speedup}");
+    assert!(speedup >= gain, "{:?}", results.map(|result| (result.cycles, result.counters[Counter::L2ReadSectors])));
     assert!(results[0].mechanism_counts.is_empty() && results[1].mechanism_counts.iter().all(|&(_, count)| count > 0));
     results
 }
@@ -114,7 +114,8 @@ fn the_stride_prefetcher_hides_the_latency_of_a_loop_and_moves_hardly_more_data(
 fn neighbouring_blocks_on_one_sm_share_their_loads() {
     let independent = |place: u64| op("LDG.E.128", &[8 + (place % 8 * 4) as u8], &[2]).at(DATA + place * 8192, 16);
     let pairs = kernel(64, 2, |block, warp| times(16, |n| independent((block / 2 * 2 + warp) * 16 + n)));
-    let changes = [("sm.count", "4"), ("ideal.l2", "true"), ("launch.overhead_cycles", "0")];
+    // The H100's ports are as wide as its L1, so it would gain nothing. Those of older GPUs are narrower.
+    let changes = [("sm.count", "4"), ("crossbar.response_bytes_per_cycle", "32"), ("launch.overhead_cycles", "0")];
     let [usual, together] = helps(&changes, ("launch.scheduler", "neighbours"), &pairs, 1.5);
     assert_eq!(2 * together.counters[Counter::L2ReadSectors], usual.counters[Counter::L2ReadSectors]);
 }
