@@ -115,7 +115,7 @@ fn any_counter_or_rate_can_be_plotted() {
     let plot = |options| folder.stdout(&format!("sweep . --vary sm.count=2,4 --plot - {options}"));
     let relative = plot("--baseline sm.count=2 --metric smsp__inst_executed.sum");
     assert_has(&relative, &["smsp__inst_executed.sum, relative to sm.count=2", ">1.000<"]);
-    assert_has(&plot("--baseline sm.count=2 --metric sectors_per_load"), &[">4.00<"]);
+    assert_has(&plot("--baseline sm.count=2 --metric sectors_per_load"), &[r#""middle">4<"#]);
     assert_has(&plot("--metric l2_hit_rate"), &[">l2_hit_rate<", "<polyline"]);
 }
 

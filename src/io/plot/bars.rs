@@ -245,9 +245,13 @@ impl Value {
     }
 }
 
-/// `0.25` or `1.20M`.
+/// `36`, `0.25` or `1.20M`.
 fn plain(value: f64) -> String {
-    if value < 1.0 { decimal(value, 2) } else { scaled(value, "").replace(' ', "") }
+    match value {
+        ..1000.0 if value.fract() == 0.0 => decimal(value, 0),
+        ..1.0 => decimal(value, 2),
+        _ => scaled(value, "").replace(' ', ""),
+    }
 }
 
 /// Each bar of a group, with its centre.

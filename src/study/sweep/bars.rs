@@ -39,8 +39,9 @@ pub(super) fn draw(swept: &Swept, grain: Grain, metric: Option<&str>) -> Result<
     let is_relative = metric != SPEEDUP && make_relative(swept, &mut subjects, metric);
     let are_ratios = metric == SPEEDUP || is_relative;
 
-    // The baseline's own ratios are all 1, which a line shows.
-    let is_shown = |&combination: &usize| !are_ratios || points.baseline_of(combination) != Some(combination);
+    // The baseline's own ratios are all 1, which a line shows, and it may lack a mechanism's counter.
+    let has_bars = |combination: usize| subjects.iter().any(|subject| subject.bars[combination].is_some());
+    let is_shown = |&at: &usize| points.baseline_of(at) != Some(at) || !are_ratios && has_bars(at);
     let shown = Some(Vec::from_iter((0..points.combinations).filter(is_shown))).filter(|shown| !shown.is_empty());
     let shown = shown.unwrap_or_else(|| (0..points.combinations).collect());
     let mean = (are_ratios && subjects.len() > 1).then(|| Group {
