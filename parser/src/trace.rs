@@ -12,6 +12,8 @@ use crate::sass::Binary;
 use crate::text::TextTrace;
 use crate::{Command, Kernel, Launch, NvtxRange, Result, Warnings, wtrace};
 
+type Watcher = dyn FnMut(&Command) + Send;
+
 /// A recorded run: an iterator over its commands, which ends after the first error.
 ///
 /// A kernel is read only when it is reached, and memory does not grow with its length. A large one in text form takes
@@ -22,6 +24,7 @@ pub struct Trace {
     look_back: Option<LookBack>,
     warnings: Warnings,
     attacher: Option<Attacher>,
+    watcher: Option<Box<Watcher>>,
     expects_samples: bool,
     failed: bool,
 }
@@ -49,6 +52,7 @@ impl Trace {
             look_back: None,
             warnings: Warnings::default(),
             attacher: None,
+            watcher: None,
             expects_samples: false,
             failed: false,
         };
@@ -133,6 +137,11 @@ impl Trace {
         self.attacher = Some(Attacher::new(program));
     }
 
+    /// Shows each command to `watcher` before it is handed out, whoever reads the trace.
+    pub fn watch(&mut self, watcher: impl FnMut(&Command) + Send + 'static) {
+        self.watcher = Some(Box::new(watcher));
+    }
+
     fn next_command(&mut self) -> Result<Option<Command>> {
         let mut command = self.look_back.as_mut().and_then(LookBack::pop);
         while command.is_none()
@@ -159,6 +168,9 @@ impl Trace {
                 self.warn_about_the_run();
                 self.attacher.take().map_or(Ok(()), Attacher::finish)?;
             }
+        }
+        if let (Some(watcher), Some(command)) = (&mut self.watcher, &command) {
+            watcher(command);
         }
         Ok(command)
     }

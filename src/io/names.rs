@@ -112,7 +112,9 @@ impl<'a> Function<'a> {
         }
         let length = |words: &[&str]| words.iter().map(|word| word.chars().count() + ", ".len()).sum::<usize>() + 1;
         for word in telling {
-            let fits = self.stem().chars().count() + length(&chosen) + length(&[word]) <= width + 1;
+            // A stem that many share says less than a second word does.
+            let kept = if chosen.len() < 2 && rivals.len() > 2 { 2 * width / 5 } else { width };
+            let fits = self.stem().chars().count().min(kept) + length(&chosen) + length(&[word]) <= width + 1;
             if chosen.is_empty() || fits && !chosen.contains(&word) {
                 chosen.push(word);
             }

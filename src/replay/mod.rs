@@ -7,6 +7,7 @@ mod progress;
 mod run;
 mod sampling;
 mod session;
+mod what_if;
 
 pub(crate) use gpu::{ChosenGpu, GpuChoice, Recorded};
 pub(crate) use run::{Listener, keep_l2_warm, replay};

@@ -17,6 +17,11 @@ pub(crate) trait Listener {
     /// Takes a warning of the trace's reader or of the model.
     fn warning(&mut self, _message: &str) {}
 
+    /// Whether the totals should keep each copy and memset, for a timeline.
+    fn wants_transfers(&self) -> bool {
+        false
+    }
+
     /// Called every few milliseconds. Breaking ends the replay as interrupted.
     fn progress(&mut self, _progress: Progress, _finished_kernels: u64) -> ControlFlow<()> {
         ControlFlow::Continue(())
@@ -45,7 +50,6 @@ pub(crate) fn replay(
         warnings: trace.warnings(),
         totals: Totals::default(),
         max_thread_instructions: max_thread_instructions.unwrap_or(u64::MAX),
-        keeps_transfers: simulator.records_blocks(),
         has_left_out_kernels: false,
         has_partial_kernels: false,
         failure: None,
@@ -88,7 +92,6 @@ struct Relay<'a> {
     warnings: Warnings,
     totals: Totals,
     max_thread_instructions: u64,
-    keeps_transfers: bool,
     has_left_out_kernels: bool,
     has_partial_kernels: bool,
     /// Why the listener could not take a kernel.
@@ -120,7 +123,7 @@ impl Observer for Relay<'_> {
     fn transfer(&mut self, result: TransferResult) {
         if !self.has_enough() {
             self.totals.add_transfer(&result);
-            self.totals.transfer_spans.extend(self.keeps_transfers.then_some(result));
+            self.totals.transfer_spans.extend(self.listener.wants_transfers().then_some(result));
         }
     }
 

@@ -11,10 +11,11 @@ use warpline_parser::Trace;
 use warpline_sim_core::{KernelResult, Progress, Simulator};
 
 use super::progress::Meter;
+use super::what_if::{Candidates, Setting};
 use super::{ChosenGpu, Listener, Sample};
 use crate::io::signals::Interrupt;
 use crate::io::{self, Output, Outputs};
-use crate::report::analysis::{Analysis, Machine};
+use crate::report::analysis::{Allocations, Analysis, Machine};
 use crate::report::{Csv, Ending, Html, Json, Ranges, Report, Run, Sources, Timeline};
 
 /// Beyond this, more threads mostly wait for each other, on a machine that others may be using too.
@@ -26,6 +27,8 @@ pub(crate) struct SessionOptions {
     pub control_bits: bool,
     /// Whether to show every launch by source line and by instruction.
     pub detail: bool,
+    /// Whether to measure what fixes would gain.
+    pub what_if: bool,
     pub json: Option<PathBuf>,
     pub csv: Option<PathBuf>,
     pub html: Option<PathBuf>,
@@ -101,10 +104,9 @@ impl Session<'_> {
     /// Replays the trace, and writes `summary` and the reports that `options` ask for.
     pub(crate) fn run(mut self, options: &SessionOptions, summary: Box<dyn Report>) -> Result<ExitCode> {
         let ChosenGpu { gpu, notes: gpu_notes, caveat } = self.gpu;
-        let simulator = Simulator::new(gpu.clone())
-            .threads(options.threads())
-            .cold(self.cold)
-            .control_bits(options.control_bits)
+        let simulator_of =
+            |gpu| Simulator::new(gpu).threads(options.threads()).cold(self.cold).control_bits(options.control_bits);
+        let simulator = simulator_of(gpu.clone())
             .record_blocks(options.timeline.is_some())
             .max_started_blocks(self.limits.started_blocks)
             .max_ended_blocks(self.limits.ended_blocks)
@@ -118,6 +120,9 @@ impl Session<'_> {
             reports: options.reports(&[self.trace.files(), &self.gpu_files].concat(), summary)?,
             machine: Machine::of(&gpu),
             ranges: Ranges::new(),
+            allocations: Allocations::of(&mut self.trace),
+            candidates: options.what_if.then(Candidates::default),
+            wants_transfers: options.timeline.is_some() || options.html.is_some(),
             meter: Meter::new(self.kernels, known_size),
             interrupt: Interrupt::catch(),
         };
@@ -135,9 +140,15 @@ impl Session<'_> {
         if matches!(totals.ending, Ending::Limit | Ending::Interrupted) {
             io::warn(totals.ending.caveat().unwrap_or_default());
         }
+        let (path, cold, interrupt) = (self.path, self.cold, &watcher.interrupt);
+        let setting = Setting { path, gpu: &gpu, cold, simulator: &simulator_of, interrupt };
+        let gains = watcher.candidates.map(|candidates| candidates.try_fixes(&setting)).transpose()?;
+        if gains.is_some() && interrupt.signal().is_some() {
+            totals.add_caveat("--what-if was interrupted, so some fixes were not tried".to_owned());
+        }
 
         let (trace, machine, host_time) = (self.path.display().to_string(), watcher.machine, self.started.elapsed());
-        let run = Run { trace, gpu, gpu_notes, machine, cold: self.cold, totals, ranges: watcher.ranges, host_time };
+        let run = Run { trace, gpu, gpu_notes, machine, cold, totals, ranges: watcher.ranges, gains, host_time };
         let mut outputs = Outputs::default();
         for (output, report) in &mut watcher.reports {
             outputs.add(output, |out| report.write(&run, out));
@@ -152,6 +163,9 @@ struct Watcher {
     reports: Reports,
     machine: Machine,
     ranges: Ranges,
+    allocations: Allocations,
+    candidates: Option<Candidates>,
+    wants_transfers: bool,
     meter: Meter,
     interrupt: Interrupt,
 }
@@ -159,7 +173,9 @@ struct Watcher {
 impl Listener for Watcher {
     fn kernel(&mut self, result: &KernelResult) -> Result<()> {
         self.ranges.add(result);
-        let kernel = Analysis::new(result, &self.machine);
+        self.allocations.advance_to(result.launch.id);
+        let kernel = Analysis::new(result, &self.machine).with_allocations(&self.allocations);
+        self.candidates.iter_mut().for_each(|candidates| candidates.add(&kernel));
         if self.reports.iter().any(|(_, report)| report.prints_as_it_goes()) {
             self.meter.clear();
         }
@@ -170,6 +186,10 @@ impl Listener for Watcher {
             return Ok(());
         }
         outcome
+    }
+
+    fn wants_transfers(&self) -> bool {
+        self.wants_transfers
     }
 
     fn warning(&mut self, message: &str) {

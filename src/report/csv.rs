@@ -7,7 +7,7 @@ use warpline_parser::{Dim3, NvtxRange};
 use warpline_sim_core::Counter;
 
 use super::analysis::{Amounts, Rates};
-use super::{Analysis, Ending, Report, Run, caveats_field};
+use super::{Analysis, Ending, Fix, Report, Run, caveats_field};
 use crate::io::Spool;
 use crate::io::text::{csv_text, demangle};
 
@@ -41,6 +41,7 @@ const COLUMNS: &[(&str, Field)] = &[
     ("ranges", |kernel| csv_text(&NvtxRange::path(&kernel.result.launch.ranges)).into_owned()),
     ("cycles_low", |kernel| kernel.result.cycle_bounds.map(|[low, _]| low.to_string()).unwrap_or_default()),
     ("cycles_high", |kernel| kernel.result.cycle_bounds.map(|[_, high]| high.to_string()).unwrap_or_default()),
+    ("notes", |kernel| csv_text(&kernel.findings().join(" | ")).into_owned()),
 ];
 
 impl Csv {
@@ -55,7 +56,7 @@ impl Report for Csv {
         let rates = kernel.rates().named().map(|(_, rate)| rate.map(|rate| rate.to_string()).unwrap_or_default());
         let counts = kernel.result.named_counters().map(|(_, count)| count.to_string());
         let fields: Vec<_> = facts.chain(rates).chain(counts).collect();
-        self.rows.append(serde_json::to_vec(&(fields, &kernel.result.caveats))?)
+        self.rows.append(serde_json::to_vec(&(kernel.result.launch.id, fields, &kernel.result.caveats))?)
     }
 
     fn write(&mut self, run: &Run, out: &mut dyn Write) -> Result<()> {
@@ -63,16 +64,20 @@ impl Report for Csv {
         let rates = Rates::default().named().map(|(name, _)| name);
         let heading = facts.chain(rates).map(String::from).chain(Amounts::count_names());
         let heading = heading.chain(run.gpu.mechanism_counters().into_iter().map(|counter| counter.name()));
+        let fixes = if run.gains.is_some() { &Fix::ALL[..] } else { &[] };
+        let heading = heading.chain(fixes.iter().map(|fix| format!("speedup_with_{}", fix.title().replace(' ', "_"))));
         let partial = COLUMNS.iter().position(|&(name, _)| name == "partial").expect("it is a column");
 
         let mut csv = csv::Writer::from_writer(out);
         csv.write_record(heading.chain(["caveats".to_owned()]))?;
         for row in serde_json::Deserializer::from_reader(self.rows.reader()?).into_iter() {
-            let (mut fields, caveats): (Vec<String>, Vec<String>) = row?;
+            let (id, mut fields, caveats): (u64, Vec<String>, Vec<String>) = row?;
             // A table has no top, so each row says what is doubted about the whole run.
             if run.totals.ending == Ending::IncompleteTrace {
                 fields[partial] = true.to_string();
             }
+            let gain = |fix| run.gains.iter().flatten().find(|gain| (gain.id, gain.fix) == (id, fix));
+            fields.extend(fixes.iter().map(|&fix| gain(fix).map(|gain| gain.speedup.to_string()).unwrap_or_default()));
             fields.push(caveats_field(caveats.iter().map(String::as_str).chain(run.totals.run_caveats())));
             csv.write_record(fields)?;
         }

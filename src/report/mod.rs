@@ -2,7 +2,9 @@
 
 pub(crate) mod analysis;
 mod caveats;
+mod coverage;
 mod csv;
+mod gains;
 mod html;
 mod json;
 mod page;
@@ -25,9 +27,10 @@ use anyhow::Result;
 use self::analysis::Analysis;
 pub(crate) use self::caveats::{KernelCaveats, caveats_field, doubt_mark, marked};
 pub(crate) use self::csv::Csv;
+pub(crate) use self::gains::{Fix, Gain};
 pub(crate) use self::html::Html;
 pub(crate) use self::json::Json;
-pub(crate) use self::page::render_page;
+pub(crate) use self::page::{page_script, render_page};
 pub(crate) use self::ranges::Ranges;
 pub(crate) use self::run::Run;
 pub(crate) use self::source::Sources;

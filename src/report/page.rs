@@ -1,4 +1,4 @@
-//! The frame and the style that every HTML page shares.
+//! The frame, the style and the scripts that every HTML page shares.
 
 use anyhow::Result;
 use minijinja::Environment;
@@ -17,6 +17,12 @@ pub(crate) fn render_page(template: &str, context: impl Serialize) -> Result<Str
     let page = environment.render_named_str("page.html", template, context)?;
     // The page may go to a terminal, with `--html -`.
     Ok(page.lines().map(|line| format!("{}\n", printable(line))).collect())
+}
+
+/// The element that ends a page: its own `scripts`, after the shared ones for elements and tables.
+pub(crate) fn page_script(scripts: &[&str]) -> String {
+    let shared = [include_str!("html/elements.js"), include_str!("html/table.js")];
+    format!("<script type=\"module\">\n{}</script>\n", [&shared, scripts].concat().join("\n"))
 }
 
 #[cfg(test)]

@@ -8,15 +8,15 @@ use warpline_parser::NvtxRange;
 
 use super::ranges::{Node, ROOT, Ranges};
 use crate::io::Table;
+use crate::io::names::ShortNames;
 use crate::io::number::{counted, grouped, percent, ratio};
-use crate::io::text::{printable, short_name, shorten};
+use crate::io::text::{printable, shorten};
 
 const ROWS: usize = 20;
 const RANGE_WIDTH: usize = 52;
-const KERNEL_WIDTH: usize = 32;
 
 /// Writes nothing for a run without ranges.
-pub(super) fn write(ranges: &Ranges, out: &mut dyn Write) -> io::Result<()> {
+pub(super) fn write(ranges: &Ranges, names: &ShortNames, out: &mut dyn Write) -> io::Result<()> {
     let nodes = &ranges.nodes;
     let Some(costliest) = (ROOT + 1..nodes.len()).min_by_key(|&place| Reverse(nodes[place].own_cycles)) else {
         return Ok(());
@@ -24,19 +24,19 @@ pub(super) fn write(ranges: &Ranges, out: &mut dyn Write) -> io::Result<()> {
     let substitute = (nodes[ROOT].substitute_cycles > 0).then_some(">substitute");
     let headings = ["range", ">instances", ">launches", ">cycles", ">share"].into_iter().chain(substitute);
     let table = Table::new(&headings.chain(["costliest kernel"]).collect::<Vec<_>>());
-    let mut tree = Tree { ranges, chosen: choose(ranges, costliest), table, listed: 0 };
+    let mut tree = Tree { ranges, names, chosen: choose(ranges, costliest), table, listed: 0 };
     tree.add_children(ROOT, 0);
 
     let Node { own_launches: launches, own_cycles: cycles, .. } = nodes[ROOT];
     if launches > 0 {
-        let share = percent(ranges.share(cycles));
+        let share = percent(ranges.share(&nodes[ROOT].own_coverage));
         tree.table.row(["(in no range)", "", &grouped(launches), &grouped(cycles), &share]);
     }
     write!(out, "\n{}", tree.table)?;
     if let more @ 1.. = nodes.len() - 1 - tree.listed {
         writeln!(out, "and {}, which --html and --json show", counted(more as u64, "more range"))?;
     }
-    let (path, share) = (ranges.path(costliest), percent(ranges.share(nodes[costliest].own_cycles)));
+    let (path, share) = (ranges.path(costliest), percent(ranges.share(&nodes[costliest].own_coverage)));
     writeln!(out, "costliest range by its own kernels: {} ({share})", shorten(&printable(&path), 4 * RANGE_WIDTH))
 }
 
@@ -61,14 +61,9 @@ fn choose(ranges: &Ranges, costliest: usize) -> BTreeSet<usize> {
     chosen
 }
 
-/// A framework's namespaces alone would fill the column.
-fn without_namespaces(name: &str) -> &str {
-    let before_arguments = name.split('<').next().unwrap_or(name);
-    &name[before_arguments.rfind("::").map_or(0, |at| at + "::".len())..]
-}
-
 struct Tree<'a> {
     ranges: &'a Ranges,
+    names: &'a ShortNames,
     chosen: BTreeSet<usize>,
     table: Table,
     /// How many nodes the rows stand for.
@@ -96,22 +91,11 @@ impl Tree<'_> {
     fn add_row(&mut self, label: &str, node: &Node) {
         let mut row = vec![shorten(&printable(label), RANGE_WIDTH).into_owned()];
         row.extend([node.instances, node.launches, node.cycles].map(grouped));
-        row.push(percent(self.ranges.share(node.cycles)));
+        row.push(percent(self.ranges.share(&node.coverage)));
         if self.ranges.nodes[ROOT].substitute_cycles > 0 {
             row.push(percent(ratio(node.substitute_cycles, node.cycles)));
         }
-        row.push(shorten(without_namespaces(&short_name(&node.costliest.name)), KERNEL_WIDTH).into_owned());
+        row.push(self.names.get(&node.costliest.name).to_owned());
         self.table.row(row);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_the_namespaces_before_a_name_are_dropped() {
-        assert_eq!(without_namespaces("at::(anonymous namespace)::norm<c10::Half>"), "norm<c10::Half>");
-        assert_eq!(without_namespaces("scan"), "scan");
     }
 }

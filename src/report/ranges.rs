@@ -8,6 +8,7 @@ use warpline_parser::NvtxRange;
 use warpline_sim_core::KernelResult;
 
 use super::analysis::Machine;
+use super::coverage::Coverage;
 use crate::io::number::{grouped, ratio};
 
 /// A program may give each range a name of its own, so the tree stops growing at this many paths, or bytes of them.
@@ -41,9 +42,11 @@ pub(super) struct Node {
     pub launches: u64,
     pub cycles: u64,
     pub substitute_cycles: u64,
+    pub coverage: Coverage,
     /// Of the launches for which it is the innermost range.
     pub own_launches: u64,
     pub own_cycles: u64,
+    pub own_coverage: Coverage,
     pub costliest: Costliest,
     /// The context and the number of the latest instances.
     recent: VecDeque<(u32, u64)>,
@@ -87,16 +90,17 @@ impl Ranges {
         self.kernel_names.insert(Rc::clone(&name));
         let launch = Costliest { id: kernel.launch.id, name, cycles: kernel.cycles };
         let (mut place, mut path_bytes) = (ROOT, 0);
-        self.nodes[ROOT].add(&launch, kernel.launch.is_substitute);
+        self.nodes[ROOT].add(&launch, kernel);
         for range in &kernel.launch.ranges {
             path_bytes += range.name.len() + NvtxRange::SEPARATOR.len();
             let Some(child) = self.child(place, &range.name, path_bytes) else { break };
             place = child;
-            self.nodes[place].add(&launch, kernel.launch.is_substitute);
+            self.nodes[place].add(&launch, kernel);
             self.nodes[place].count_instance((kernel.launch.context, range.instance));
         }
         self.nodes[place].own_launches += 1;
         self.nodes[place].own_cycles += kernel.cycles;
+        self.nodes[place].own_coverage.add(kernel);
     }
 
     /// Finds a node, or adds it if there is room.
@@ -137,9 +141,16 @@ impl Ranges {
         names.join(NvtxRange::SEPARATOR)
     }
 
-    /// The share of all kernels' cycles that `cycles` are.
-    pub(super) fn share(&self, cycles: u64) -> Option<f64> {
-        ratio(cycles, self.nodes[ROOT].cycles)
+    /// The share that some kernels cover of the time in which any kernel runs.
+    pub(super) fn share(&self, coverage: &Coverage) -> Option<f64> {
+        ratio(coverage.cycles(), self.nodes[ROOT].coverage.cycles()).map(|share| share.min(1.0))
+    }
+
+    /// What to say beside the shares if they add up to more than the whole.
+    pub(super) fn overlap_note(&self) -> Option<&'static str> {
+        let Node { cycles, coverage, .. } = &self.nodes[ROOT];
+        (ratio(*cycles, coverage.cycles()) > Some(1.01))
+            .then_some("Kernels overlap. A share is the part of the time in which one of them runs, so shares add up to over 100%.")
     }
 
     /// Each path, followed by those within it.
@@ -157,7 +168,7 @@ impl Ranges {
                 cycles: node.cycles,
                 own_cycles: node.own_cycles,
                 seconds: machine.seconds(node.cycles),
-                share: self.share(node.cycles),
+                share: self.share(&node.coverage),
                 substitute_share: ratio(node.substitute_cycles, node.cycles),
                 costliest_kernel: &node.costliest.name,
                 costliest_kernel_id: node.costliest.id,
@@ -168,13 +179,14 @@ impl Ranges {
 }
 
 impl Node {
-    fn add(&mut self, launch: &Costliest, is_substitute: bool) {
+    fn add(&mut self, launch: &Costliest, kernel: &KernelResult) {
         if self.launches == 0 || launch.cycles > self.costliest.cycles {
             self.costliest = launch.clone();
         }
         self.launches += 1;
         self.cycles += launch.cycles;
-        self.substitute_cycles += if is_substitute { launch.cycles } else { 0 };
+        self.substitute_cycles += if kernel.launch.is_substitute { launch.cycles } else { 0 };
+        self.coverage.add(kernel);
     }
 
     fn count_instance(&mut self, instance: (u32, u64)) {

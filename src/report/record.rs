@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
 use warpline_parser::{Dim3, NvtxRange};
-use warpline_sim_core::{Counter, Histogram, InstructionResult, Interval, KernelResult, MemoryResult, Stall, Stalls};
+use warpline_sim_core::{Counter, Histogram, InstructionResult, Interval, KernelResult, Stall, Stalls};
 
-use super::analysis::{Analysis, Flops, Limiter, LineCost, Place, Rates, Unit};
+use super::analysis::{Analysis, Flops, HotAddress, Limiter, LineCost, Place, Rates, Unit};
 
 /// One launch. Nothing in it depends on the host.
 #[derive(Serialize)]
@@ -33,6 +33,7 @@ pub(super) struct KernelRecord<'a> {
     shared_bytes: u32,
     occupancy: Occupancy,
     limiter: Limiter,
+    notes: Vec<String>,
     utilization: BTreeMap<Unit, f64>,
     rates: Rates,
     flops: Flops,
@@ -75,12 +76,13 @@ impl<'a> KernelRecord<'a> {
                 carveout_bytes: occupancy.carveout_bytes,
             },
             limiter: kernel.limiter(),
+            notes: kernel.findings(),
             utilization: kernel.utilization().collect(),
             rates: kernel.rates(),
             flops: kernel.flops,
             stalls: &kernel.result.stalls,
             counters: kernel.result,
-            memory: Memory::new(&kernel.result.memory),
+            memory: Memory::new(kernel),
             detail: with_detail.then(|| Detail::new(kernel)),
         }
     }
@@ -120,10 +122,12 @@ struct Memory<'a> {
     wavefronts_per_request: Distribution<'a>,
     dram_banks_per_request: Distribution<'a>,
     channel_sectors: &'a [u64],
+    hot_atomics: Vec<HotAddress>,
 }
 
 impl<'a> Memory<'a> {
-    fn new(memory: &'a MemoryResult) -> Self {
+    fn new(kernel: &Analysis<'a>) -> Self {
+        let memory = &kernel.result.memory;
         let used = memory.latencies.iter().filter(|(_, latencies)| latencies.samples() > 0);
         Self {
             latency_cycles: used.map(|(level, latencies)| (level.name(), latencies.into())).collect(),
@@ -131,6 +135,7 @@ impl<'a> Memory<'a> {
             wavefronts_per_request: (&memory.wavefronts_per_request).into(),
             dram_banks_per_request: (&memory.dram_banks_per_request).into(),
             channel_sectors: &memory.channel_sectors,
+            hot_atomics: kernel.hot_addresses().collect(),
         }
     }
 }
@@ -168,13 +173,14 @@ impl<'a> Detail<'a> {
         Self {
             instructions: kernel.result.instructions.iter().map(|cost| InstructionRecord::new(kernel, cost)).collect(),
             lines: kernel.lines().into_iter().map(line).collect(),
-            activity: Activity::new(&kernel.result.activity),
+            activity: Activity::new(&kernel.activity()),
         }
     }
 
     /// The same with another name for each source file.
     pub(super) fn with_file_names(mut self, name_of: impl Fn(&'a str) -> &'a str) -> Self {
-        let of_instructions = self.instructions.iter_mut().filter_map(|instruction| instruction.place.as_mut());
+        let of_instructions =
+            self.instructions.iter_mut().flat_map(|record| record.place.iter_mut().chain(&mut record.inlined_from));
         for place in of_instructions.chain(self.lines.iter_mut().map(|line| &mut line.place)) {
             place.file = place.file.map(&name_of);
         }
@@ -190,6 +196,9 @@ struct InstructionRecord<'a> {
     text: String,
     #[serde(flatten)]
     place: Option<Place<'a>>,
+    /// The line in a header that it was compiled from, if its cost goes to a caller.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    inlined_from: Option<Place<'a>>,
     executions: u64,
     threads: u64,
     warp_cycles: u64,
@@ -212,12 +221,14 @@ struct Accesses {
 impl<'a> InstructionRecord<'a> {
     fn new(kernel: &Analysis<'a>, cost: &'a InstructionResult) -> Self {
         let instruction = kernel.instruction(cost);
+        let own_line = kernel.own_line(instruction);
         let &InstructionResult { requests, sectors, ideal_sectors, l1_hits, wavefronts, bank_conflicts, .. } = cost;
         Self {
             function: instruction.function.into(),
             pc: instruction.pc,
             text: instruction.to_string(),
-            place: instruction.line.map(|line| kernel.place(line)),
+            place: own_line.map(|line| kernel.place(line)),
+            inlined_from: instruction.line.filter(|&line| Some(line) != own_line).map(|line| kernel.place(line)),
             executions: cost.stalls[Stall::Selected],
             threads: cost.threads,
             warp_cycles: cost.stalls.total(),

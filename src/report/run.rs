@@ -10,7 +10,7 @@ use super::analysis::{Machine, Rates};
 use super::ranges::RangeRecord;
 use super::record::CycleBounds;
 use super::transfers::Transfers;
-use super::{Ending, Ranges, Totals};
+use super::{Ending, Gain, Ranges, Totals};
 
 /// A replay that has ended.
 pub(crate) struct Run {
@@ -23,6 +23,8 @@ pub(crate) struct Run {
     pub cold: bool,
     pub totals: Totals,
     pub ranges: Ranges,
+    /// What `--what-if` found, if it was asked for, the greatest gain first.
+    pub gains: Option<Vec<Gain>>,
     pub host_time: Duration,
 }
 
@@ -56,6 +58,8 @@ pub(super) struct RunRecord<'a> {
     warnings: &'a [String],
     host_seconds: f64,
     ranges: Vec<RangeRecord<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    what_if: Option<&'a [Gain]>,
 }
 
 impl Run {
@@ -105,6 +109,7 @@ impl Run {
             warnings: &self.totals.warnings,
             host_seconds: self.host_time.as_secs_f64(),
             ranges: self.ranges.records(&self.machine),
+            what_if: self.gains.as_deref(),
         }
     }
 }

@@ -7,23 +7,30 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::analysis::{Amounts, Rates};
+use super::coverage::Coverage;
 use super::source::Sources;
-use super::{Analysis, Report, Run, doubt_mark, marked, range_table, substitute_mark, terminal};
+use super::terminal::Description;
+use super::{Analysis, Report, Run, doubt_mark, gains, marked, range_table, substitute_mark, terminal};
 use crate::io::Spool;
 use crate::io::Table;
-use crate::io::number::{counted, decimal, grouped, percent, ratio, scaled};
-use crate::io::text::{printable, short_name, shorten};
+use crate::io::names::ShortNames;
+use crate::io::number::{counted, decimal, grouped, percent, scaled};
+use crate::io::text::printable;
 
 /// Up to this many launches are described one by one. More are grouped by function.
 const LAUNCHES_DESCRIBED: u64 = 10;
 const FUNCTIONS_LISTED: usize = 20;
 const FUNCTIONS_DESCRIBED: usize = 5;
+/// The room for a name in a table, and in the heading of a launch.
+const NAME_WIDTH: usize = 52;
+const HEADING_NAME_WIDTH: usize = 72;
 
 /// The default report.
 pub(crate) struct Summary {
     /// Present with `--detail`, which describes every launch in full.
     sources: Option<Sources>,
     launches: u64,
+    /// Each as JSON.
     descriptions: Spool,
     functions: HashMap<String, Function>,
 }
@@ -33,6 +40,7 @@ pub(crate) struct Summary {
 struct Function {
     launches: u64,
     cycles: u64,
+    coverage: Coverage,
     amounts: Amounts,
     partial: bool,
     has_caveats: bool,
@@ -43,7 +51,7 @@ struct Function {
 struct Longest {
     cycles: u64,
     limiter: &'static str,
-    description: String,
+    description: Description,
 }
 
 impl Summary {
@@ -61,22 +69,28 @@ impl Report for Summary {
         self.launches += 1;
         self.functions.entry(kernel.name().to_owned()).or_default().add(kernel);
         if self.describes_each_launch() {
-            let detail = self.sources.as_mut().map(|sources| terminal::detail(kernel, sources)).unwrap_or_default();
-            self.descriptions.append(format!("\n{}{detail}", terminal::describe(kernel)))?;
+            let mut description = terminal::describe(kernel);
+            description.text.extend(self.sources.as_mut().map(|sources| terminal::detail(kernel, sources)));
+            self.descriptions.append(serde_json::to_vec(&description)?)?;
         }
         Ok(())
     }
 
     fn write(&mut self, run: &Run, out: &mut dyn Write) -> Result<()> {
         writeln!(out, "{}", printable(&format!("{} on {} ({})", run.trace, run.gpu.name(), run.setting())))?;
+        let names = |width| ShortNames::new(self.functions.keys().map(String::as_str), width);
+        let (names, heading_names) = (names(NAME_WIDTH), names(HEADING_NAME_WIDTH));
         let caveats = if self.describes_each_launch() {
-            self.descriptions.copy_to(out)?;
+            for description in serde_json::Deserializer::from_reader(self.descriptions.reader()?).into_iter() {
+                Description::write(&description?, &heading_names, out)?;
+            }
             run.totals.run_caveats().map(String::from).collect()
         } else {
-            write_functions(out, &self.functions, run)?;
+            write_functions(out, &self.functions, [&names, &heading_names], run)?;
             run.totals.caveats()
         };
-        range_table::write(&run.ranges, out)?;
+        range_table::write(&run.ranges, &names, out)?;
+        run.gains.iter().try_for_each(|gains| gains::write(gains, &names, out))?;
         write_totals(out, run)?;
         self.sources.iter().for_each(Sources::explain_absence);
         Ok(caveats.iter().try_for_each(|caveat| writeln!(out, "caveat: {}", printable(caveat)))?)
@@ -88,6 +102,7 @@ impl Function {
         let cycles = kernel.result.cycles;
         self.launches += 1;
         self.cycles += cycles;
+        self.coverage.add(kernel.result);
         self.amounts += &kernel.amounts;
         self.partial |= kernel.result.partial;
         self.has_caveats |= !kernel.result.caveats.is_empty();
@@ -99,19 +114,23 @@ impl Function {
     }
 }
 
-fn write_functions(out: &mut dyn Write, functions: &HashMap<String, Function>, run: &Run) -> Result<()> {
+fn write_functions(
+    out: &mut dyn Write,
+    functions: &HashMap<String, Function>,
+    [names, heading_names]: [&ShortNames; 2],
+    run: &Run,
+) -> Result<()> {
     let mut functions: Vec<_> = functions.iter().collect();
-    functions.sort_by_key(|&(name, function)| (Reverse(function.cycles), name));
-    let all_cycles = functions.iter().map(|(_, function)| function.cycles).sum();
+    functions.sort_by_key(|&(name, function)| (Reverse(function.coverage.cycles()), name));
     let mut table =
-        Table::new(&["kernel", ">launches", ">cycles", ">share", ">IPC", ">L1 hits", ">L2 hits", "limiter", ""]);
+        Table::new(&["kernel", ">launches", ">cycles", ">share", ">IPC per SM", ">L1 hits", ">L2 hits", "limiter", ""]);
     for (name, function) in functions.iter().take(FUNCTIONS_LISTED) {
         let rates = Rates::of(&function.amounts, &run.machine);
         table.row([
-            shorten(&short_name(name), 40).into_owned(),
+            names.get(name).to_owned(),
             grouped(function.launches),
             grouped(function.cycles),
-            percent(ratio(function.cycles, all_cycles)),
+            percent(run.ranges.share(&function.coverage)),
             decimal(rates.ipc_per_sm, 2),
             percent(rates.l1_hit_rate),
             percent(rates.l2_hit_rate),
@@ -126,9 +145,10 @@ fn write_functions(out: &mut dyn Write, functions: &HashMap<String, Function>, r
     if functions.len() > FUNCTIONS_LISTED {
         writeln!(out, "and {} more", grouped((functions.len() - FUNCTIONS_LISTED) as u64))?;
     }
+    run.ranges.overlap_note().iter().try_for_each(|note| writeln!(out, "{note}"))?;
     writeln!(out, "\nThe longest launch of each of the first follows. --csv, --html and --detail show every launch.")?;
     let mut longest = functions.iter().take(FUNCTIONS_DESCRIBED).filter_map(|(_, function)| function.longest.as_ref());
-    Ok(longest.try_for_each(|launch| write!(out, "\n{}", launch.description))?)
+    Ok(longest.try_for_each(|launch| launch.description.write(heading_names, out))?)
 }
 
 fn write_totals(out: &mut dyn Write, run: &Run) -> Result<()> {

@@ -1,7 +1,9 @@
 //! One kernel as text for the terminal.
 
 use std::cmp::Reverse;
+use std::io::{self, Write};
 
+use serde::{Deserialize, Serialize};
 use warpline_parser::{Dim3, NvtxRange};
 use warpline_sim_core::{Counter, InstructionResult, Stall, Stalls};
 
@@ -9,14 +11,30 @@ use super::analysis::{Amounts, Analysis, ranked};
 use super::source::Sources;
 use super::substitute_mark;
 use crate::io::Table;
+use crate::io::names::ShortNames;
 use crate::io::number::{bytes, decimal, grouped, percent, ratio, scaled};
-use crate::io::text::{printable, short_name, shorten};
+use crate::io::text::{printable, shorten};
 
-const NAME_WIDTH: usize = 72;
+const SOURCE_WIDTH: usize = 72;
 const SASS_WIDTH: usize = 44;
 
+/// One launch in words. What tells its name apart is known only once the run's other names are.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Description {
+    id: u64,
+    name: String,
+    /// All that follows the name.
+    pub text: String,
+}
+
+impl Description {
+    pub(super) fn write(&self, names: &ShortNames, out: &mut dyn Write) -> io::Result<()> {
+        write!(out, "\nkernel {}  {}  {}", self.id, printable(names.get(&self.name)), self.text)
+    }
+}
+
 /// The few lines that every kernel gets.
-pub(super) fn describe(kernel: &Analysis) -> String {
+pub(super) fn describe(kernel: &Analysis) -> Description {
     let limiter = kernel.limiter();
     let mut facts = Table::new(&["", ""]);
     if let ranges @ [_, ..] = &kernel.result.launch.ranges[..] {
@@ -38,7 +56,8 @@ pub(super) fn describe(kernel: &Analysis) -> String {
     section("counters", mechanism_counts(&kernel.amounts).collect());
     section("notes", kernel.findings());
     section("caveats", kernel.result.caveats.clone());
-    format!("{}\n{}", heading(kernel), indent(&facts))
+    let text = format!("{}\n{}", heading(kernel), indent(&facts));
+    Description { id: kernel.result.launch.id, name: kernel.name().to_owned(), text }
 }
 
 /// A line for each counter of researchers' mechanisms.
@@ -48,9 +67,7 @@ pub(super) fn mechanism_counts(amounts: &Amounts) -> impl Iterator<Item = String
 
 fn heading(kernel: &Analysis) -> String {
     let launch = &kernel.result.launch;
-    let name = short_name(kernel.name());
-    let mut heading = format!("kernel {}  {}", launch.id, shorten(&printable(&name), NAME_WIDTH));
-    heading += &format!("  grid {}, block {}", shape(launch.grid), shape(launch.block));
+    let mut heading = format!("grid {}, block {}", shape(launch.grid), shape(launch.block));
     if launch.stream.0 != 0 {
         heading += &format!(", stream {}", launch.stream.0);
     }
@@ -94,12 +111,13 @@ fn work(kernel: &Analysis) -> String {
 
 fn memory(kernel: &Analysis) -> Option<String> {
     let rates = kernel.rates();
-    let dram = |rate| format!("DRAM {} at {}", bytes(kernel.amounts.dram_bytes()), scaled(rate, "B/s"));
+    let moved = kernel.amounts.running_dram_bytes();
+    let dram = |rate| format!("DRAM {} at {}", bytes(moved), scaled(rate, "B/s"));
     let parts = [
         rates.l1_hit_rate.map(|rate| format!("L1 hits {}", percent(rate))),
         rates.l2_hit_rate.map(|rate| format!("L2 hits {}", percent(rate))),
         rates.load_latency_cycles.map(|cycles| format!("loads take {} cycles", grouped(cycles.round() as u64))),
-        rates.dram_active_bytes_per_second.map(dram),
+        rates.dram_active_bytes_per_second.filter(|_| kernel.is_mostly_data(kernel.amounts.dram_bytes())).map(dram),
     ];
     parts.into_iter().flatten().reduce(|all, part| all + ", " + &part)
 }
@@ -122,7 +140,7 @@ fn cells(kernel: &Analysis, cost: &InstructionResult) -> [String; 5] {
         format!("{:#06x}", instruction.pc),
         shorten(&instruction.to_string(), SASS_WIDTH).into_owned(),
         top_reason(&cost.stalls),
-        instruction.line.map(|line| kernel.place(line).to_string()).unwrap_or_default(),
+        kernel.own_line(instruction).map(|line| kernel.place(line).to_string()).unwrap_or_default(),
     ]
 }
 
@@ -157,7 +175,7 @@ fn by_line(kernel: &Analysis, sources: &mut Sources) -> Option<Table> {
             place.to_string(),
             top_reason(&cost.stalls),
             grouped(cost.bank_conflicts),
-            shorten(sources.text(place).unwrap_or_default(), NAME_WIDTH).into_owned(),
+            shorten(sources.text(place).unwrap_or_default(), SOURCE_WIDTH).into_owned(),
         ]);
     }
     Some(table)

@@ -1,7 +1,7 @@
 //! `replay diff`: two results that `--json` wrote, side by side.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::fmt::Write;
 use std::path::Path;
 
@@ -199,9 +199,13 @@ fn kernel_table(results: &[Results; 2], pairs: &[[&Kernel; 2]], names: &ShortNam
 fn counter_table(pairs: &[[&Kernel; 2]], all: bool) -> Option<Table> {
     let mut sums = BTreeMap::<&str, [u64; 2]>::new();
     for [before, after] in pairs {
-        for (name, &count) in &before.counters {
-            // A counter that only one release has is not a change.
-            let Some(&other) = after.counters.get(name) else { continue };
+        for name in before.counters.keys().chain(after.counters.keys()).collect::<BTreeSet<_>>() {
+            let counts = [before, after].map(|kernel| kernel.counters.get(name).copied());
+            // A counter that only one release has is not a change. A mechanism's, whose name has no `__`, is.
+            if counts.contains(&None) && name.contains("__") {
+                continue;
+            }
+            let [count, other] = counts.map(Option::unwrap_or_default);
             let sum = sums.entry(name).or_default();
             *sum = [sum[0].saturating_add(count), sum[1].saturating_add(other)];
         }

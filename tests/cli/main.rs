@@ -11,6 +11,7 @@ mod diff;
 mod examples;
 mod gpu;
 mod layers;
+mod limiters;
 mod outputs;
 mod profile;
 mod replay;

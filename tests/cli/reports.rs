@@ -200,6 +200,38 @@ fn a_thousand_kernels_are_grouped_by_function() {
 }
 
 #[test]
+fn a_share_counts_an_overlap_once() {
+    let short = TextKernel { stream: 1, ..TextKernel::new("short", 1, 1, arithmetic) };
+    let long = TextKernel::new("long", 1, 1, |_| (0..200).flat_map(|n| load_and_use(4096 * n, 4)).collect());
+    let mut kernels = vec![TextKernel { stream: 2, ..long }.within(&[("whole", 1)])];
+    kernels.extend(vec![short; 10]);
+    let folder = Folder::with(&kernels);
+    let summary = folder.stdout(".");
+    assert_has(summary.lines().find(|line| line.starts_with("long")).unwrap(), &["100.0%"]);
+    assert_has(&summary, &["Kernels overlap"]);
+    assert_eq!(folder.json(".")["ranges"][0]["share"], 1.0);
+}
+
+#[test]
+fn functions_are_named_by_what_tells_them_apart() {
+    let policy = format!("120{}", "policy".repeat(20));
+    let kernel = |work| TextKernel::new(&format!("_ZN3lib6kernelI{policy}7{work}EEvPi"), 1, 1, arithmetic);
+    for repeats in [1, 6] {
+        let folder = Folder::with(&vec![[kernel("Produce"), kernel("Consume")]; repeats].concat());
+        assert_has(&folder.stdout("."), &["kernel<Produce…>", "kernel<Consume…>"]);
+    }
+}
+
+#[test]
+fn the_launch_has_no_warps_and_its_code_is_not_the_kernels_traffic() {
+    let folder = Folder::with(&[TextKernel::new("compute", 8, 8, arithmetic)]);
+    let kernel = &folder.json(". --cold --detail")["kernels"][0];
+    let first = |column: &str| &kernel["activity"][column][0];
+    assert_eq!((first("cycles"), first("resident_warps")), (&kernel["launch_cycles"], &json!(0)));
+    assert!(total(items(&kernel["activity"]["dram_sectors"])) > 0 && !folder.stdout(". --cold").contains("DRAM"));
+}
+
+#[test]
 fn detail_lists_source_lines_and_every_instruction() {
     let text = Folder::with(&[TextKernel::new("read", 1, 1, streaming)]).stdout(". --detail");
     assert_has(&text, &["long_scoreboard", "line 1", "line 2", "LDG.E", "4.0 sectors", "EXIT"]);

@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod browser;
+mod chromium;
 mod cpu;
 mod hopper_probes;
 mod on_gpu;

@@ -130,7 +130,9 @@ __global__ void __launch_bounds__(THREADS)
 }
 
 int main(int argc, char** argv) {
-    const int heads = 2 * start("attention", argc, argv), length = 512, rows = heads * length;
+    const int heads = 2 * start("attention", std::min(argc, 2), argv);
+    // A second argument sets the length of the sequences, a multiple of TILE.
+    const int length = argc > 2 ? atoi(argv[2]) : 512, rows = heads * length;
     // Q, K and V follow one another.
     auto inputs = Lcg(21).floats(size_t(3) * rows * DEPTH, -2, 2);
     const std::vector<half> halves(inputs.begin(), inputs.end());

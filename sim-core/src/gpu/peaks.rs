@@ -12,6 +12,8 @@ pub struct Peaks {
     pub fp32_flops: f64,
     /// Double-precision operations.
     pub fp64_flops: f64,
+    /// Half-precision operations in the FP16 pipe, whose lanes take two values each.
+    pub fp16_flops: f64,
     /// Bytes through the L2 slices.
     pub l2_bytes: f64,
     /// Bytes to and from DRAM.
@@ -33,6 +35,7 @@ impl Peaks {
             warp_instructions: sub_cores,
             fp32_flops: flops(pipes.fp32.interval_cycles) * f64::from(pipes.fp32_count),
             fp64_flops: flops(pipes.fp64.interval_cycles),
+            fp16_flops: 2.0 * flops(pipes.fp16.interval_cycles),
             l2_bytes: f64::from(l2.slices) * l2.slice_bytes_per_l2_cycle * l2.clock_mhz / sm.clock_mhz,
             dram_bytes: gpu.bytes_per_cycle(dram.bandwidth_gb_per_s),
             host_link_bytes: gpu.bytes_per_cycle(gpu.host.link_gb_per_s),

@@ -42,6 +42,9 @@ pub(super) struct SessionArguments {
     /// Show every launch by source line and by instruction, in the summary and in --json
     #[arg(long, help_heading = "Output")]
     detail: bool,
+    /// Replay costly kernels without bank conflicts, coalesced, with perfect caches and with more occupancy; rank the gains
+    #[arg(long, help_heading = "Output")]
+    what_if: bool,
     /// Write all results as JSON; FILE may be - for standard output, here and below
     #[arg(long, value_name = "FILE", help_heading = "Output")]
     json: Option<PathBuf>,
@@ -61,8 +64,19 @@ pub(super) struct SessionArguments {
 
 impl From<SessionArguments> for SessionOptions {
     fn from(arguments: SessionArguments) -> Self {
-        let SessionArguments { threads, no_control_bits, detail, json, csv, html, timeline, source } = arguments;
-        Self { threads, control_bits: !no_control_bits, detail, json, csv, html, timeline, source_folders: source }
+        let SessionArguments { threads, no_control_bits, detail, what_if, json, csv, html, timeline, source } =
+            arguments;
+        Self {
+            threads,
+            control_bits: !no_control_bits,
+            detail,
+            what_if,
+            json,
+            csv,
+            html,
+            timeline,
+            source_folders: source,
+        }
     }
 }
 

@@ -44,6 +44,16 @@ impl Scale {
         Self { logarithmic: true, low, high, ticks }
     }
 
+    /// Like [`Scale::logarithmic`], but if one of `values` is zero, the axis starts with a place for that.
+    pub(crate) fn logarithmic_with_zero(values: impl IntoIterator<Item = f64> + Clone) -> Self {
+        let mut scale = Self::logarithmic(values.clone());
+        if values.into_iter().any(|value| value == 0.0) {
+            scale.low /= (scale.high / scale.low).powf(0.1);
+            scale.ticks.insert(0, tick(0.0));
+        }
+        scale
+    }
+
     /// Evenly spaced labels, at 0, 1, 2 and so on. Where they would collide, only some are shown.
     pub(crate) fn categories(labels: &[String]) -> Self {
         const ROOM: usize = 60;
@@ -63,6 +73,8 @@ impl Scale {
 
     /// How far along the axis `value` lies, from 0 to 1.
     pub(super) fn fraction(&self, value: f64) -> f64 {
+        let is_at_zero_tick = value == 0.0 && self.ticks.first().is_some_and(|&(first, _)| first == 0.0);
+        let value = if is_at_zero_tick && self.logarithmic { self.low } else { value };
         let place = |value: f64| if self.logarithmic { value.ln() } else { value };
         (place(value) - place(self.low)) / (place(self.high) - place(self.low))
     }

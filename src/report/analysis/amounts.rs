@@ -86,6 +86,11 @@ impl Amounts {
         counters.iter().map(|&counter| self.counters[counter]).sum()
     }
 
+    /// Bytes that DRAM read and wrote after the launch, to which its rate while active refers.
+    pub(crate) fn running_dram_bytes(&self) -> u64 {
+        self.dram.sectors * SECTOR_BYTES
+    }
+
     /// Bytes that DRAM read and wrote.
     pub(crate) fn dram_bytes(&self) -> u64 {
         self.sum(&[Counter::DramReadSectors, Counter::DramWriteSectors]) * SECTOR_BYTES

@@ -3,11 +3,15 @@
 use warpline_parser::WARP_SIZE;
 use warpline_sim_core::{Counter, InstructionResult, Resource};
 
+use super::atomics::CONTENTION;
+use super::limiter::{LAST_WAVE, LOCKS};
 use super::{Analysis, SECTOR_BYTES};
 use crate::io::number::{bytes, counted, grouped, percent, ratio};
 
 /// The share of wavefronts or sectors from which waste is worth a line.
 const NOTABLE: f64 = 0.25;
+/// The share of the SMs, or of their time, from which leaving them idle is worth a line.
+const NOTABLE_IDLENESS: f64 = 0.15;
 
 fn excess(cost: &InstructionResult) -> u64 {
     cost.sectors.saturating_sub(cost.ideal_sectors)
@@ -16,15 +20,19 @@ fn excess(cost: &InstructionResult) -> u64 {
 impl Analysis<'_> {
     /// A sentence for each kind of waste that the kernel has.
     pub(crate) fn findings(&self) -> Vec<String> {
+        let limiter = self.limiter().name;
+        let last_wave = self.last_wave().filter(|wave| wave.waste() >= NOTABLE_IDLENESS && limiter != LAST_WAVE);
         let findings = [
             self.bank_conflicts(),
             self.excess_sectors(),
-            self.repeated_atomics(),
             self.local_memory(),
             self.divergence(),
             self.small_grid().or_else(|| self.low_occupancy()),
+            last_wave.map(|wave| wave.sentence()),
+            self.failed_polls(),
+            self.repeated_atomics(),
         ];
-        findings.into_iter().flatten().collect()
+        findings.into_iter().flatten().chain(self.hot_address_notes([CONTENTION, LOCKS].contains(&limiter))).collect()
     }
 
     /// The resource that limits the blocks on an SM.
@@ -76,6 +84,12 @@ impl Analysis<'_> {
         Some(format!("{} atomic operations wait for another lane with the same address", grouped(repeated)))
     }
 
+    fn failed_polls(&self) -> Option<String> {
+        let failed = self.count(Counter::FailedPolls);
+        (failed > 0 && self.waits().polls <= failed)
+            .then(|| format!("{} fail at locks, flags or compare-and-swap loops", counted(failed, "attempt")))
+    }
+
     fn local_memory(&self) -> Option<String> {
         let local = self.amounts.sum(&[Counter::LocalLoadSectors, Counter::LocalStoreSectors]);
         let global = self.amounts.sum(&[Counter::GlobalLoadSectors, Counter::GlobalStoreSectors]);
@@ -90,15 +104,14 @@ impl Analysis<'_> {
 
     fn small_grid(&self) -> Option<String> {
         let (blocks, sms) = (self.result.launch.grid.volume(), self.machine.sms as u64);
-        (blocks < sms)
+        (blocks as f64 <= (1.0 - NOTABLE_IDLENESS) * sms as f64)
             .then(|| format!("a grid of {} leaves {} of {sms} SMs idle", counted(blocks, "block"), sms - blocks))
     }
 
     fn low_occupancy(&self) -> Option<String> {
         let occupancy = self.result.occupancy;
         let share = f64::from(occupancy.warps) * self.machine.sms / self.machine.peaks.resident_warps;
-        let has_more_blocks = self.result.launch.grid.volume() as f64 > f64::from(occupancy.blocks) * self.machine.sms;
-        (share <= 0.5 && has_more_blocks)
+        (share <= 0.5 && self.has_waiting_blocks())
             .then(|| format!("occupancy is held to {} by {}", percent(share), self.occupancy_limit()))
     }
 
@@ -107,9 +120,9 @@ impl Analysis<'_> {
         self.result.instructions.iter().rev().max_by_key(|cost| waste(cost))
     }
 
-    fn locate(&self, cost: &InstructionResult) -> String {
+    pub(super) fn locate(&self, cost: &InstructionResult) -> String {
         let instruction = self.instruction(cost);
-        let place = instruction.line.map(|line| format!(" ({})", self.place(line))).unwrap_or_default();
+        let place = self.own_line(instruction).map(|line| format!(" ({})", self.place(line))).unwrap_or_default();
         format!("{} at {:#06x}{place}", instruction.opcode, instruction.pc)
     }
 }

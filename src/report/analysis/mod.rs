@@ -1,37 +1,56 @@
 //! From a kernel's counts to what they mean: rates, the limiter, and the instructions and lines that cost most.
 
+mod activity;
+mod allocations;
 mod amounts;
+mod atomics;
 mod findings;
+mod flops;
 mod limiter;
+mod places;
 mod rates;
 mod utilization;
+mod waits;
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use serde::Serialize;
 use warpline_parser::{Instruction, SourceLine};
 use warpline_sim_core::{Counter, Gpu, InstructionResult, KernelResult, Peaks, Stall, Stalls};
 
+pub(crate) use self::allocations::{Allocation, Allocations};
 pub(crate) use self::amounts::Amounts;
+pub(crate) use self::atomics::HotAddress;
+pub(crate) use self::flops::Flops;
 pub(crate) use self::limiter::Limiter;
+use self::places::Author;
+pub(crate) use self::places::Place;
 pub(crate) use self::rates::Rates;
-pub(crate) use self::utilization::{Flops, Unit};
+pub(crate) use self::utilization::Unit;
 use crate::io::number::ratio;
 
 /// The bytes in a sector, the unit in which caches and DRAM move data.
 pub(crate) const SECTOR_BYTES: u64 = 32;
+const INSTRUCTION_BYTES: u64 = 16;
+/// About what a launch reads besides its code: its descriptor, parameters and constants.
+const LAUNCH_BYTES: u64 = 4 << 10;
 
 /// What the reports measure a kernel against.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Machine {
     pub peaks: Peaks,
     pub sms: f64,
+    /// From a launch to the start of its first block, on an idle GPU.
+    launch_cycles: f64,
 }
 
 impl Machine {
     pub(crate) fn of(gpu: &Gpu) -> Self {
-        Self { peaks: gpu.peaks(), sms: gpu.number("sm.count").expect("every GPU has SMs") }
+        let number = |key| gpu.number(key).expect("every GPU has this key");
+        let overhead = number("launch.overhead_cycles").max(number("launch.child_overhead_cycles"));
+        let launch_cycles = overhead + number("launch.block_latency_cycles");
+        Self { peaks: gpu.peaks(), sms: number("sm.count"), launch_cycles }
     }
 
     /// How long `cycles` take.
@@ -51,6 +70,9 @@ pub(crate) struct Analysis<'a> {
     pub machine: &'a Machine,
     pub amounts: Amounts,
     pub flops: Flops,
+    allocations: Option<&'a Allocations>,
+    /// Of each of its source files.
+    authors: OnceCell<Vec<Author>>,
 }
 
 /// The warp cycles of the instructions that one source line compiled to.
@@ -60,26 +82,15 @@ pub(crate) struct LineCost {
     pub bank_conflicts: u64,
 }
 
-/// A source line as the trace names it.
-#[derive(Clone, Copy, Serialize)]
-pub(crate) struct Place<'a> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub file: Option<&'a str>,
-    pub line: u32,
-}
-
-impl std::fmt::Display for Place<'_> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self.file.and_then(|path| path.rsplit(['/', '\\']).next()) {
-            Some(name) => write!(f, "{name}:{}", self.line),
-            None => write!(f, "line {}", self.line),
-        }
-    }
-}
-
 impl<'a> Analysis<'a> {
     pub(crate) fn new(result: &'a KernelResult, machine: &'a Machine) -> Self {
-        Self { result, machine, amounts: Amounts::of(result), flops: Flops::of(result) }
+        let (amounts, flops) = (Amounts::of(result), Flops::of(result));
+        Self { result, machine, amounts, flops, allocations: None, authors: OnceCell::new() }
+    }
+
+    /// The same, able to say which of `allocations` an address lies in.
+    pub(crate) fn with_allocations(self, allocations: &'a Allocations) -> Self {
+        Self { allocations: Some(allocations), ..self }
     }
 
     /// The kernel's mangled name.
@@ -105,9 +116,16 @@ impl<'a> Analysis<'a> {
         &self.result.code.instructions[cost.index as usize]
     }
 
-    pub(crate) fn place(&self, line: SourceLine) -> Place<'a> {
-        let file = line.file.and_then(|file| self.result.code.files.get(file as usize));
-        Place { file: file.map(String::as_str), line: line.line }
+    /// Whether the grid has more blocks than the GPU holds at once.
+    pub(crate) fn has_waiting_blocks(&self) -> bool {
+        self.result.launch.grid.volume() as f64 > f64::from(self.result.occupancy.blocks) * self.machine.sms
+    }
+
+    /// Whether `bytes` of traffic are clearly more than the kernel's code and parameters account for.
+    pub(crate) fn is_mostly_data(&self, bytes: u64) -> bool {
+        let last_pc = self.result.code.instructions.iter().map(|instruction| instruction.pc).max().unwrap_or(0);
+        let code_bytes = (INSTRUCTION_BYTES * self.result.code.instructions.len() as u64).max(last_pc.into());
+        bytes > 2 * (code_bytes + LAUNCH_BYTES)
     }
 
     /// The `count` instructions at which warps spent most cycles, the costliest first.
@@ -122,7 +140,7 @@ impl<'a> Analysis<'a> {
     pub(crate) fn lines(&self) -> Vec<LineCost> {
         let mut lines = BTreeMap::new();
         for cost in &self.result.instructions {
-            let Some(line) = self.instruction(cost).line else { continue };
+            let Some(line) = self.own_line(self.instruction(cost)) else { continue };
             let sum = lines.entry(line).or_insert(LineCost { line, stalls: Stalls::default(), bank_conflicts: 0 });
             sum.stalls += &cost.stalls;
             sum.bank_conflicts += cost.bank_conflicts;

@@ -33,6 +33,14 @@ function stallShares(stalls, whole) {
   }));
 }
 
+/** The reasons that take a visible part of the bar of any of `rows`. */
+function stallLegend(rows) {
+  const visible = ({ stalls }) => stallShares(stalls, sum(Object.values(stalls))).filter(({ share }) => share >= 0.03);
+  const names = new Set(rows.flatMap(visible).map(({ name }) => name));
+  const entries = Object.entries(STALL_COLORS).filter(([name]) => names.has(name));
+  return legend(entries.map(([name, color]) => ({ name, color, title: setting.stalls[name] })));
+}
+
 const warpCycles = (kernel) => sum(Object.values(kernel.stalls));
 const place = ({ file, line }) => (line == null ? "" : file ? `${file}:${line}` : `line ${line}`);
 const blankIfZero = (format) => (value) => (value ? format(value) : "");
@@ -42,7 +50,7 @@ function costColumns(kernel, rows) {
   const [whole, most] = [warpCycles(kernel), greatest(rows.map((row) => row.warp_cycles))];
   return [
     numberColumn("Warp cycles", (row) => ratio(row.warp_cycles, whole), percent),
-    { title: "By reason", cell: (row) => track(stallShares(row.stalls, most)) },
+    { title: "By reason", cell: (row) => track(stallShares(row.stalls, most)), class: "bar" },
     textColumn("Main reason", (row) => stallShares(row.stalls, 1)[0]?.name ?? "", "muted"),
   ];
 }
@@ -50,8 +58,8 @@ function costColumns(kernel, rows) {
 function linesCard(kernel, lines, choose) {
   const text = (row) => setting.sources[row.file]?.[row.line] ?? "";
   const columns = [
-    { title: "Line", key: (row) => lines.indexOf(row), cell: place, class: "code muted" },
-    { title: "Source", cell: (row) => element("span", { title: text(row) }, text(row)), class: "code name" },
+    { title: "Line", key: (row) => lines.indexOf(row), cell: place, class: "code muted lead" },
+    { title: "Source", cell: text, class: "code name" },
     ...costColumns(kernel, lines),
     numberColumn("Bank conflicts", (row) => row.bank_conflicts, blankIfZero(grouped)),
   ];
@@ -59,7 +67,9 @@ function linesCard(kernel, lines, choose) {
     table.mark(table.chosen === line ? undefined : line);
     choose(table.chosen);
   });
-  return card("Source lines", "Choose a line to see only its instructions", div("listing", table.node));
+  table.reveal(best(lines, (line) => line.warp_cycles));
+  const aside = "Choose a line to see only its instructions";
+  return card("Source lines", aside, div("listing", table.node), stallLegend(lines));
 }
 
 /** A column of `used` for each request, which stands out where `needed` would have been much less. */
@@ -79,7 +89,7 @@ function sassTable(kernel, instructions) {
       title: "PC",
       key: (row) => (row.function ?? 0) * 2 ** 32 + row.pc,
       cell: (row) => (row.function ? `${row.function}:` : "") + row.pc.toString(16).padStart(4, "0"),
-      class: "code muted",
+      class: "code muted lead",
     },
     textColumn("Instruction", (row) => row.text, "code name"),
     ...costColumns(kernel, instructions),
@@ -96,17 +106,21 @@ function sassTable(kernel, instructions) {
       (row) => row.wavefronts - row.bank_conflicts,
     ),
   ];
-  if (instructions.some((row) => row.line != null)) columns.push({ title: "Line", cell: place, class: "code muted" });
+  const line = (row) =>
+    element("span", { title: row.inlined_from && `Inlined from ${place(row.inlined_from)}` }, place(row));
+  if (instructions.some((row) => row.line != null)) columns.push({ title: "Line", cell: line, class: "code muted" });
   return new Table(columns, instructions);
 }
 
 function codeCards(kernel, { instructions, lines }) {
   const sass = sassTable(kernel, instructions);
-  sass.reveal(
-    instructions.reduce((worst, row) => (row.warp_cycles > worst.warp_cycles ? row : worst), instructions[0]),
-  );
-  const choose = (line) =>
+  const choose = (line) => {
     sass.show(instructions.filter((row) => !line || (row.line === line.line && row.file === line.file)));
-  const aside = "A wait is charged to the instruction that waits: for a load, its first user";
-  return [lines.length > 0 && linesCard(kernel, lines, choose), card("SASS", aside, div("listing", sass.node))];
+    sass.mark(best(sass.rows, (row) => row.warp_cycles));
+    sass.reveal(sass.chosen);
+  };
+  choose();
+  const aside = "The costliest is marked. A wait is charged to the instruction that waits: for a load, its first user";
+  const listing = card("SASS", aside, div("listing", sass.node), stallLegend(instructions));
+  return [lines.length > 0 && linesCard(kernel, lines, choose), listing];
 }

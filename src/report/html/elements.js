@@ -1,4 +1,4 @@
-// Elements, numbers and tables. Text from a trace only ever becomes a text node or an attribute's value.
+// Elements and numbers. Text from a trace only ever becomes a text node or an attribute's value.
 
 const SVG_TAGS = new Set(["svg", "g", "rect", "path", "line", "circle", "text", "title"]);
 
@@ -7,7 +7,7 @@ function element(tag, attributes, ...children) {
     ? document.createElementNS("http://www.w3.org/2000/svg", tag)
     : document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) {
-    if (typeof value === "function") node[name] = value;
+    if (typeof value === "function") node.addEventListener(name.slice("on".length), value);
     else if (value != null) node.setAttribute(name, value);
   }
   for (const child of children.flat(Infinity)) {
@@ -25,8 +25,46 @@ function card(heading, aside, ...children) {
   return element("section", { class: "card" }, title, children);
 }
 
+/** A card with a larger heading, for something about the whole run. */
+function runCard(id, heading, aside, ...children) {
+  const title = div("title", element("h2", {}, heading), span("muted", aside));
+  return element("section", { class: "card", id }, title, children);
+}
+
+/** A box whose `fit(width)` is called when it joins the page, and whenever the window or a fold changes its width. */
+class FittedBox extends HTMLElement {
+  connectedCallback() {
+    this.refit();
+  }
+
+  refit() {
+    if (this.clientWidth > 0) this.fit((this.fittedWidth = this.clientWidth));
+  }
+}
+customElements.define("fitted-box", FittedBox);
+const fitted = (fit, attributes = {}, ...children) => Object.assign(element("fitted-box", attributes, children), { fit });
+
+function refitAll() {
+  document.querySelectorAll("fitted-box").forEach((box) => box.clientWidth !== box.fittedWidth && box.refit());
+}
+addEventListener("resize", refitAll);
+addEventListener("toggle", refitAll, true);
+
+/** Buttons of which one is pressed. `options` are `{ name }`, and `choose` gets the one that was clicked. */
+function switches(options, chosen, choose) {
+  const press = (option) => buttons.forEach((button, index) => (button.ariaPressed = options[index] === option));
+  const buttons = options.map((option) =>
+    element("button", { onclick: () => (press(option), choose(option)) }, option.name),
+  );
+  press(chosen);
+  return span("switches", buttons);
+}
+
 const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
 const greatest = (numbers) => numbers.reduce((most, number) => Math.max(most, number), 0);
+
+/** The first of `items` with the greatest `measure`. */
+const best = (items, measure) => items.reduce((found, item) => (measure(item) > measure(found) ? item : found), items[0]);
 
 /** A quotient, which is absent where there is nothing to divide by. */
 const ratio = (part, whole) => (whole > 0 ? part / whole : undefined);
@@ -51,75 +89,3 @@ const scaled = orDash((value, unit = "") => withPrefix(value, 1000, ["", "k", "M
 const bytes = (size) => withPrefix(size, 1024, ["", "Ki", "Mi", "Gi", "Ti"], "B");
 const duration = (seconds) => withPrefix(seconds * 1e9, 1000, ["n", "µ", "m", ""], "s");
 const shape = ([x, y, z]) => (z > 1 ? [x, y, z] : y > 1 ? [x, y] : [x]).join("×");
-
-/** A table that sorts by any column with a `key`, and adds its rows a page at a time. */
-class Table {
-  static PAGE = 300;
-
-  /** Each column is `{ title, cell(row), key(row), class }`. With `choose`, rows can be clicked. */
-  constructor(columns, rows, choose) {
-    Object.assign(this, { columns, choose });
-    this.headings = columns.map((column) => {
-      const title = column.key ? element("button", { onclick: () => this.sortBy(column) }, column.title) : column.title;
-      return element("th", { class: column.class === "number" ? "number" : null }, title);
-    });
-    this.body = element("tbody", {});
-    this.more = element("button", { class: "more", onclick: () => this.addPage() });
-    const table = element("table", {}, element("thead", {}, element("tr", {}, this.headings)), this.body);
-    this.node = div("scroll", table, this.more);
-    this.show(rows);
-  }
-
-  show(rows) {
-    const { key } = this.sorted ?? {};
-    const order = (a, b) => (key(a) ?? -1) > (key(b) ?? -1);
-    this.rows = key ? rows.toSorted((a, b) => this.direction * (order(a, b) - order(b, a))) : rows;
-    this.body.replaceChildren();
-    this.addPage();
-  }
-
-  sortBy(column) {
-    const first = column.class === "number" ? -1 : 1;
-    this.direction = this.sorted === column ? -this.direction : first;
-    this.sorted = column;
-    this.headings.forEach((heading, index) => {
-      heading.ariaSort = this.columns[index] !== column ? null : this.direction > 0 ? "ascending" : "descending";
-    });
-    this.show(this.rows);
-    this.node.scrollTop = 0;
-  }
-
-  mark(chosen) {
-    this.chosen = chosen;
-    [...this.body.children].forEach((line, index) => line.classList.toggle("chosen", this.rows[index] === chosen));
-  }
-
-  /** Scrolls the table, but not the page, to `row`, unless that takes too many pages. */
-  reveal(row) {
-    const index = this.rows.indexOf(row);
-    if (index < 0 || index > 10 * Table.PAGE) return;
-    while (this.body.children.length <= index) this.addPage();
-    requestAnimationFrame(
-      () => (this.node.scrollTop = this.body.children[index]?.offsetTop - this.node.clientHeight / 2),
-    );
-  }
-
-  addPage() {
-    const shown = this.body.children.length;
-    this.body.append(...this.rows.slice(shown, shown + Table.PAGE).map((row) => this.line(row)));
-    const left = this.rows.length - this.body.children.length;
-    this.more.hidden = left === 0;
-    this.more.textContent = `Show more (${grouped(left)} left)`;
-    this.mark(this.chosen);
-  }
-
-  line(row) {
-    const onclick = () => this.choose(row);
-    const onkeydown = (event) => event.key === "Enter" && onclick();
-    const cells = this.columns.map((column) => element("td", { class: column.class }, column.cell(row)));
-    return element("tr", this.choose ? { tabindex: 0, onclick, onkeydown } : {}, cells);
-  }
-}
-
-const numberColumn = (title, key, format) => ({ title, key, class: "number", cell: (row) => format(key(row)) });
-const textColumn = (title, key, classes) => ({ title, key, class: classes, cell: key });

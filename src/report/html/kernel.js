@@ -6,6 +6,7 @@ const UNITS = {
   issue: "Instruction issue",
   fp32: "FP32",
   fp64: "FP64",
+  fp16: "FP16",
   tensor: "Tensor",
   l1: "L1 and shared memory",
   l2: "L2",
@@ -16,10 +17,9 @@ const LEVELS = { shared: "shared memory", l1: "L1", l2: "L2", far_l2: "the far L
 
 const sectorBytes = (kernel, ...counters) => SECTOR_BYTES * sum(counters.map((name) => kernel.counters[name] ?? 0));
 const l1Counters = (...kinds) => kinds.map((kind) => `l1tex__t_sectors_pipe_lsu_mem_${kind}.sum`);
-const dramBytes = (kernel) => sectorBytes(kernel, "dram__sectors_read.sum", "dram__sectors_write.sum");
 
 function overviewCard(kernel) {
-  const { occupancy, limiter, findings } = kernel;
+  const { occupancy, limiter, notes } = kernel;
   const facts = {
     Cycles: grouped(kernel.cycles),
     ...(kernel.cycles_low < kernel.cycles_high && {
@@ -38,18 +38,20 @@ function overviewCard(kernel) {
   const verdict = div(
     "verdict",
     element("p", {}, element("strong", {}, `Limited by ${limiter.name}`), `: ${limiter.evidence}.`),
-    findings.length > 0 &&
+    notes.length > 0 &&
       element(
         "ul",
         {},
-        findings.map((finding) => element("li", {}, finding)),
+        notes.map((note) => element("li", {}, note)),
       ),
+    gainsOf(kernel),
   );
   const units = Object.entries(kernel.utilization).map(([unit, share]) => ({ name: UNITS[unit], share }));
   return element(
     "section",
     { class: "card" },
-    element("h2", { class: "signature" }, `${kernel.id}. ${kernel.full_name}`),
+    element("h2", { class: "signature" }, `${kernel.id}. ${kernel.short_name}`),
+    kernel.full_name !== kernel.short_name && element("p", { class: "code muted full-name" }, kernel.full_name),
     kernel.ranges.length > 0 && element("p", { class: "muted path" }, `In ${kernel.ranges.join(" / ")}`),
     kernel.partial && element("p", { class: "notice" }, "Partial: these figures cover only a part of this kernel."),
     kernel.substitute && element("p", { class: "notice" }, `Substitute: this is ${setting.substitute_meaning}.`),
@@ -111,67 +113,16 @@ function hierarchyCard(kernel) {
     box(1, 166, 258, 42, "L2", shares({ "read hits": rates.l2_hit_rate, "of peak": utilization.l2 })),
     box(1, 254, 258, 42, "DRAM", shares({ "row hits": rates.dram_row_hit_rate, "of peak": utilization.dram })),
     links.map(link),
-    arrow(300, 76, 34, shared / most, `${scaled(shared / WAVEFRONT_BYTES)} wavefronts`, "start"),
+    arrow(282, 76, 34, shared / most, `${scaled(shared / WAVEFRONT_BYTES)} wavefronts`, "start"),
     [
       [rates.l2_active_bytes_per_second, 185],
-      [rates.dram_active_bytes_per_second, 273],
+      [kernel.data_bytes.dram && rates.dram_active_bytes_per_second, 273],
     ].map(
       ([rate, y]) =>
         rate != null && [label(334, y, scaled(rate, "B/s"), "middle", "strong"), label(334, y + 14, "while active")],
     ),
   );
   return card("Memory hierarchy", "", diagram);
-}
-
-/** The two rooflines. That of instructions also places the kernels that do no floating point. */
-const ROOFLINES = [
-  {
-    name: "FLOP",
-    work: (kernel) => kernel.flops.fp32 + kernel.flops.fp64,
-    ceilings: { FP32: "fp32_flops", FP64: "fp64_flops" },
-    titles: ["FLOP per DRAM byte", "FLOP/s"],
-  },
-  {
-    name: "Instructions",
-    work: (kernel) => kernel.warp_instructions,
-    ceilings: { Issue: "warp_instructions" },
-    titles: ["Warp instructions per DRAM byte", "inst/s"],
-  },
-];
-
-function rooflineChart(kernel, { work, ceilings, titles }) {
-  const point = (other) => {
-    const [x, y] = [
-      ratio(work(other), dramBytes(other)),
-      ratio(work(other) * setting.hertz, other.cycles - other.launch_cycles),
-    ];
-    const title = `${other.id}. ${other.short_name}: ${scaled(y, titles[1])}`;
-    return { x, y, title, chosen: other === kernel, choose: () => chooseKernel(other) };
-  };
-  const neighbours = kernels.filter((other) => Math.abs(other.position - kernel.position) <= 500);
-  const points = neighbours.map(point).filter(({ x, y }) => x > 0 && y > 0);
-  const roofs = Object.entries(ceilings).map(([name, peak]) => ({ name, y: setting.peaks[peak] * setting.hertz }));
-  const lack = work(kernel) === 0 ? "does no such work" : "moves nothing to or from DRAM";
-  return [
-    roofline(
-      points,
-      setting.peaks.dram_bytes * setting.hertz,
-      roofs.sort((a, b) => b.y - a.y),
-      titles,
-    ),
-    !points.some(({ chosen }) => chosen) && element("figcaption", {}, `This kernel ${lack}, so it has no point.`),
-  ];
-}
-
-function rooflineCard(kernel) {
-  const figure = element("figure", {});
-  const buttons = ROOFLINES.map((kind) => element("button", { onclick: () => show(kind) }, kind.name));
-  const show = (kind) => {
-    buttons.forEach((button, index) => (button.ariaPressed = ROOFLINES[index] === kind));
-    figure.replaceChildren(div(null, rooflineChart(kernel, kind)));
-  };
-  show(ROOFLINES.find(({ work }) => work(kernel) > 0) ?? ROOFLINES[0]);
-  return card("Roofline", buttons, figure);
 }
 
 function activityCard(kernel, { activity }) {
@@ -183,12 +134,9 @@ function activityCard(kernel, { activity }) {
     peak: peak / SECTOR_BYTES,
     format: (rate) => scaled(rate * SECTOR_BYTES * hertz, "B/s"),
   });
-  // Warps are counted at an interval's end, by which time the first blocks follow the launch.
-  const isLaunch = (index) => index === 0 && activity.cycles[0] <= kernel.launch_cycles;
-  const warps = activity.resident_warps.map((count, index) => (isLaunch(index) ? 0 : count));
   const issued = { values: perCycle(activity.warp_instructions), format: (rate) => `${scaled(rate)} a cycle` };
   const series = [
-    { name: "Resident warps", color: "#9aa5b8", values: warps, peak: peaks.resident_warps, format: grouped },
+    { name: "Resident warps", color: "#9aa5b8", values: activity.resident_warps, peak: peaks.resident_warps, format: grouped },
     { name: "Instructions", color: "#2f9e6e", peak: peaks.warp_instructions, ...issued },
     { name: "L2", color: "#7fb0f2", ...bandwidth(activity.l2_sectors, peaks.l2_bytes) },
     { name: "DRAM", color: "#3574d9", ...bandwidth(activity.dram_sectors, peaks.dram_bytes) },
@@ -204,25 +152,30 @@ function distribution(title, { counts, bucket_width: width, mean }) {
   if (mean == null) return null;
   // Room for what no instruction reached would squeeze the rest out of sight.
   const shown = counts.slice(0, Math.max(33, counts.findLastIndex((count) => count > 0) + 1));
-  const open = (index) => (width > 1 && index === counts.length - 1 ? "+" : "");
-  const name = (index) =>
-    width === 1 ? `${index}` : `${index * width}${open(index) || `–${(index + 1) * width - 1}`}`;
-  const last = shown.length - 1;
-  return figure(title, `mean ${decimal(mean)}`, histogram(shown, name, ["0", grouped(last * width) + open(last)]));
+  const isOpen = width > 1 && counts.at(-1) > 0;
+  const start = (index) => grouped(index * width);
+  const reach = (index) => (isOpen && index === counts.length - 1 ? " or more" : `–${grouped((index + 1) * width - 1)}`);
+  const name = (index) => start(index) + (width === 1 ? "" : reach(index));
+  // The last bucket takes all that lies beyond it, and so the mean can lie there too.
+  const place = width === 1 ? mean + 0.5 : mean / width;
+  const length = Math.max(shown.length, Math.ceil(1.15 * place * isOpen));
+  const ends = ["0", start(width === 1 ? length - 1 : length) + (isOpen ? "+" : "")];
+  const note = `mean ${width === 1 ? decimal(mean) : grouped(mean)}`;
+  const rest = isOpen ? `; ${percent(counts.at(-1) / sum(counts))} take ${name(counts.length - 1)}` : "";
+  return figure(title, note + rest, histogram({ counts: shown, name, ends, length, isOpen, mean: place }));
 }
 
-function memoryCard({ memory }) {
+function memoryCard({ memory, data_bytes }) {
   const channels = memory.channel_sectors;
-  const imbalance = ratio(greatest(channels) * channels.length, sum(channels));
   const figures = [
     distribution("Sectors per global request", memory.sectors_per_request),
     distribution("Wavefronts per shared request", memory.wavefronts_per_request),
     distribution("DRAM banks per request", memory.dram_banks_per_request),
-    imbalance &&
+    data_bytes.dram &&
       figure(
         "Sectors by DRAM channel",
-        `most ${decimal(imbalance)}× mean`,
-        histogram(channels, (index) => `channel ${index}`, ["0", `${channels.length - 1}`]),
+        `most ${decimal(ratio(greatest(channels) * channels.length, sum(channels)))}× mean`,
+        histogram({ counts: channels, name: (index) => `channel ${index}`, ends: ["0", `${channels.length - 1}`] }),
       ),
     ...Object.entries(memory.latency_cycles).map(([level, latencies]) =>
       distribution(`Cycles to load from ${LEVELS[level] ?? level}`, latencies),
@@ -233,19 +186,19 @@ function memoryCard({ memory }) {
 
 function countersCard(kernel) {
   const columns = [
-    textColumn("Counter", ([name]) => name, "code"),
+    textColumn("Counter", ([name]) => name, "code name"),
     numberColumn("Count", ([, count]) => count, grouped),
-    textColumn("Meaning", ([name]) => setting.counters[name], "muted"),
+    textColumn("Meaning", ([name]) => setting.counters[name], "muted prose"),
   ];
   const rows = Object.entries(kernel.counters).filter(([name]) => name in setting.counters);
   return element("details", { class: "card" }, element("summary", {}, "All counters"), new Table(columns, rows).node);
 }
 
-function kernelCards(kernel, detail) {
+function kernelCards(kernel, detail, rooflineView) {
   const missing = `To keep this page small, it lacks this launch's SASS. Replay with --kernels ${kernel.id} to see it.`;
   return [
     overviewCard(kernel),
-    div("cards", stallCard(kernel), hierarchyCard(kernel), rooflineCard(kernel)),
+    div("cards", stallCard(kernel), hierarchyCard(kernel), rooflineCard(kernel, rooflineView)),
     detail ? [activityCard(kernel, detail), ...codeCards(kernel, detail)] : card("SASS", "", empty(missing)),
     memoryCard(kernel),
     countersCard(kernel),

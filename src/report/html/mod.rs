@@ -10,25 +10,31 @@ use anyhow::Result;
 use minijinja::context;
 use serde::Serialize;
 use serde_json::json;
-use warpline_sim_core::{Counter, Stall};
+use warpline_sim_core::{Counter, Stall, TransferResult};
 
 use self::paths::{FileNames, without_folders};
+use super::analysis::{SECTOR_BYTES, Unit};
 use super::record::{Detail, KernelRecord};
 use super::source::Sources;
-use super::{Analysis, Report, Run, SUBSTITUTE_MEANING, render_page};
+use super::{Analysis, Gain, Report, Run, SUBSTITUTE_MEANING, page_script, render_page};
 use crate::io::Spool;
+use crate::io::names::ShortNames;
 use crate::io::number::{grouped, scaled};
-use crate::io::text::{demangle, escape_for_strings, short_name};
+use crate::io::text::{demangle, escape_for_strings};
 
 /// Once the page is this large, only a launch that is its function's longest so far keeps its SASS and its activity.
 const PAGE_BYTES: u64 = 48 << 20;
+const NAME_WIDTH: usize = 64;
 
-const SCRIPTS: [&str; 6] = [
-    include_str!("elements.js"),
+const SCRIPTS: [&str; 9] = [
+    include_str!("setting.js"),
     include_str!("charts.js"),
     include_str!("code.js"),
+    include_str!("roofline.js"),
     include_str!("kernel.js"),
     include_str!("ranges.js"),
+    include_str!("functions.js"),
+    include_str!("timeline.js"),
     include_str!("page.js"),
 ];
 
@@ -47,9 +53,10 @@ pub(crate) struct Html {
 struct Kernel<'a> {
     #[serde(flatten)]
     record: KernelRecord<'a>,
-    short_name: String,
-    full_name: String,
-    findings: Vec<String>,
+    elapsed_start_cycle: u64,
+    ceilings: BTreeMap<Unit, f64>,
+    /// The bytes that L2 and DRAM moved, unless they were little more than the kernel's code.
+    data_bytes: BTreeMap<Unit, u64>,
 }
 
 impl Html {
@@ -76,18 +83,29 @@ impl Html {
         let built_in = Counter::ALL.iter().map(|counter| (counter.name().to_owned(), counter.description()));
         let of_mechanisms = run.gpu.mechanism_counters().into_iter().map(|own| (own.name(), own.description()));
         let counters: BTreeMap<_, _> = built_in.chain(of_mechanisms).collect();
+        let names = ShortNames::new(self.longest.keys().map(String::as_str), NAME_WIDTH);
+        let spellings = |name| (name, json!({"short_name": names.get(name), "full_name": demangle(name)}));
+        let transfer = |span: &TransferResult| {
+            json!([span.kind.name(), span.stream.0, span.elapsed_start_cycle, span.cycles, span.bytes])
+        };
+        let gain = |gain: &Gain| {
+            let Gain { id, cycles, cycles_with_fix, speedup, saved_share, .. } = gain;
+            let caveats: Vec<_> = gain.caveats.iter().map(|caveat| without_folders(caveat)).collect();
+            json!([gain.fix.title(), id, cycles, cycles_with_fix, speedup, saved_share, caveats])
+        };
         json!({
             "hertz": peaks.clock_mhz * 1e6,
             "peaks": {
                 "warp_instructions": peaks.warp_instructions,
-                "fp32_flops": peaks.fp32_flops,
-                "fp64_flops": peaks.fp64_flops,
                 "l2_bytes": peaks.l2_bytes,
                 "dram_bytes": peaks.dram_bytes,
                 "resident_warps": peaks.resident_warps,
             },
             "stalls": stalls,
             "counters": counters,
+            "names": self.longest.keys().map(String::as_str).map(spellings).collect::<BTreeMap<_, _>>(),
+            "transfers": run.totals.transfer_spans.iter().map(transfer).collect::<Vec<_>>(),
+            "gains": run.gains.as_ref().map(|gains| gains.iter().map(gain).collect::<Vec<_>>()),
             "sources": self.lines,
             "ranges": run.ranges.records(&run.machine),
             "substitute_meaning": SUBSTITUTE_MEANING,
@@ -98,11 +116,13 @@ impl Html {
 impl Report for Html {
     fn kernel(&mut self, kernel: &Analysis) -> Result<()> {
         let caveats: Vec<_> = kernel.result.caveats.iter().map(|caveat| without_folders(caveat)).collect();
+        let l2_bytes = kernel.count(Counter::L2Sectors) * SECTOR_BYTES;
+        let traffic = [(Unit::L2, l2_bytes), (Unit::Dram, kernel.amounts.dram_bytes())];
         let summary = Kernel {
             record: KernelRecord::new(kernel, false).with_caveats(&caveats),
-            short_name: short_name(kernel.name()),
-            full_name: demangle(kernel.name()),
-            findings: kernel.findings(),
+            elapsed_start_cycle: kernel.result.elapsed_start_cycle,
+            ceilings: kernel.ceilings().collect(),
+            data_bytes: traffic.into_iter().filter(|&(_, bytes)| kernel.is_mostly_data(bytes)).collect(),
         };
         self.data.append(data_block("kernel", &summary)?)?;
         let longest = self.longest.entry(kernel.name().to_owned()).or_default();
@@ -117,6 +137,8 @@ impl Report for Html {
         self.sources.explain_absence();
         let shown = |texts: &[String]| texts.iter().map(|text| without_folders(text)).collect::<Vec<_>>();
         let caveats = run.totals.caveats();
+        let mut warnings = run.totals.warnings.clone();
+        warnings.retain(|warning| !caveats.contains(warning));
         let frame = render_page(
             include_str!("report.html"),
             context! {
@@ -125,7 +147,8 @@ impl Report for Html {
                 setting => run.setting(),
                 caveats => shown(&caveats),
                 substitutes => run.totals.substitute_note(),
-                warnings => shown(&run.totals.warnings),
+                overlap => run.ranges.overlap_note(),
+                warnings => shown(&warnings),
                 style => minijinja::Value::from_safe_string(include_str!("report.css").to_owned()),
                 facts => [
                     ["Kernels", &grouped(run.totals.kernels)],
@@ -140,7 +163,7 @@ impl Report for Html {
         let setting = data_block("setting", &self.setting(run))?;
         write!(out, "{frame}\n{setting}")?;
         self.data.copy_to(out)?;
-        Ok(writeln!(out, "<script type=\"module\">\n{}</script>", SCRIPTS.join("\n"))?)
+        Ok(out.write_all(page_script(&SCRIPTS).as_bytes())?)
     }
 }
 

@@ -10,12 +10,13 @@ use super::matching::{Matched, Matches};
 use super::probes::{Slope, slopes};
 use super::quantity::{CYCLES, Metrics, QUANTITIES, Quantity, stalls};
 use super::statistics::{Errors, Pair, mean};
-use crate::io::text::short_name;
+use crate::io::names::ShortNames;
 use crate::jobs;
 use crate::report::{Totals, doubt_mark, marked, substitute_mark};
 
 /// Kernels that take the hardware longer than this are also reported apart: launch cost flatters short ones.
 pub(super) const LONG_KERNEL_CYCLES: u64 = 20_000;
+const NAME_WIDTH: usize = 44;
 
 /// Both sides' figures, by [`Quantity::key`].
 pub(super) type Pairs = BTreeMap<&'static str, Pair>;
@@ -100,6 +101,9 @@ pub(super) struct Run {
 pub(super) struct Kernel {
     pub id: Option<u64>,
     pub name: String,
+    /// What tells it from the run's other functions.
+    #[serde(skip)]
+    pub short_name: String,
     /// How many launches the figures are the mean of.
     pub launches: usize,
     pub substitute: bool,
@@ -117,10 +121,20 @@ pub(super) struct LargestStall {
 }
 
 impl Kernel {
-    fn new(matched: Matched) -> Self {
+    fn new(matched: Matched, names: &ShortNames) -> Self {
         let (pairs, largest_stall) = (pairs(&[&matched]), LargestStall::of(&matched.hardware, &matched.model));
         let Matched { id, name, launches, substitute, partial, caveats, .. } = matched;
-        Self { id, name, launches, substitute, partial, caveats, pairs, largest_stall }
+        Self {
+            id,
+            short_name: names.get(&name).to_owned(),
+            name,
+            launches,
+            substitute,
+            partial,
+            caveats,
+            pairs,
+            largest_stall,
+        }
     }
 
     pub(super) fn is_long(&self) -> bool {
@@ -129,7 +143,7 @@ impl Kernel {
 
     /// `bfs #3 Kernel2`
     pub(super) fn label(&self, run: &Run) -> String {
-        format!("{} {}{}", run.name, self.id.map_or(String::new(), |id| format!("#{id} ")), short_name(&self.name))
+        format!("{} {}{}", run.name, self.id.map_or(String::new(), |id| format!("#{id} ")), self.short_name)
     }
 
     /// What stands beside its figures if they are in doubt, or those of a substitute.
@@ -179,7 +193,8 @@ impl Run {
         };
         let other = |(name, cycles)| Some((name, Pair::of_counts(total.get(CYCLES.key)?.hardware, cycles)));
         let slopes = slopes(&paired.folder, &matched);
-        let kernels: Vec<_> = matched.into_iter().map(Kernel::new).collect();
+        let names = ShortNames::new(matched.iter().map(|kernel| kernel.name.as_str()), NAME_WIDTH);
+        let kernels: Vec<_> = matched.into_iter().map(|kernel| Kernel::new(kernel, &names)).collect();
         let long = kernels.iter().filter(|kernel| kernel.is_long()).map(|kernel| &kernel.pairs);
         let mut run = Self {
             name: paired.name.clone(),

@@ -8,7 +8,7 @@ use super::statistics::Pair;
 use super::tables::{Width, signed};
 use crate::io::number::percent;
 use crate::io::plot::{Axis, Plot, Point, Scale, Series, Style};
-use crate::report::{marked, render_page};
+use crate::report::{marked, page_script, render_page};
 
 pub(super) fn html(comparison: &Comparison) -> Result<String> {
     let counters = comparison.quantities.iter().filter(|of| of.name != CYCLES.key);
@@ -22,7 +22,7 @@ pub(super) fn html(comparison: &Comparison) -> Result<String> {
         cycles => comparison.mean_error.map(|_| cycles_plot(comparison).to_string()),
         plots => plots.map(|plot| plot.to_string()).collect::<Vec<_>>(),
     };
-    render_page(include_str!("page.html"), context)
+    Ok(render_page(include_str!("page.html"), context)? + &page_script(&[include_str!("page.js")]))
 }
 
 pub(super) fn cycles_plot(comparison: &Comparison) -> Plot {
@@ -44,14 +44,22 @@ fn scatter(comparison: &Comparison, quantity: &Quantity, error: Option<f64>, has
         series.iter_mut().for_each(|series| series.name.clear());
     }
     let values = series.iter().flat_map(|series| &series.points).flat_map(|point| [point.x, point.y]);
-    let scale = if quantity.is_rate { Scale::linear([100.0]) } else { Scale::logarithmic(values) };
+    let scale = if quantity.is_rate { Scale::linear([100.0]) } else { Scale::logarithmic_with_zero(values) };
     let unit = if quantity.is_rate { ", %" } else { "" };
-    let axis = |side: &str| Axis { label: format!("{side}{unit}"), scale: scale.clone() };
+    let axis = |side: &str, value: fn(&Point) -> f64| {
+        let points = series.iter().flat_map(|series| &series.points);
+        // Points at zero lie on top of each other, so their number is given too.
+        let label = match points.clone().filter(|point| value(point) == 0.0).count() {
+            0 => format!("{side}{unit}"),
+            zeros => format!("{side}{unit} (zero for {zeros} of {})", points.count()),
+        };
+        Axis { label, scale: scale.clone() }
+    };
     let title = format!("{} on {}: mean error over runs {}", quantity.title, comparison.gpu, percent(error));
     Plot {
         title: marked(title, comparison.mark()),
-        x: axis("hardware"),
-        y: axis("model"),
+        x: axis("hardware", |point| point.x),
+        y: axis("model", |point| point.y),
         style: Style::Parity,
         series,
     }

@@ -4,16 +4,15 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::comparison::{Comparison, LONG_KERNEL_CYCLES, QuantityErrors, kernels_of};
+use super::comparison::{Comparison, Kernel, LONG_KERNEL_CYCLES, QuantityErrors, kernels_of};
 use super::quantity::CYCLES;
 use super::statistics::{Errors, Pair};
 use crate::io::Table;
 use crate::io::number::{ABSENT, counted, decimal, grouped, percent};
-use crate::io::text::{printable, shorten};
+use crate::io::text::printable;
 use crate::report::marked;
 
 const WORST_KERNELS: usize = 10;
-const LONGEST_LABEL: usize = 48;
 
 /// A page has room to name the worst case of every quantity.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -84,7 +83,7 @@ impl Comparison {
         let long = format!("By kernel, those of over {} cycles alone", grouped(LONG_KERNEL_CYCLES));
         let sections = [
             self.runs(),
-            self.worst_kernels(),
+            self.kernels(width),
             self.errors("By kernel", width, |errors| &errors.by_kernel),
             self.errors(long, width, |errors| &errors.by_long_kernel),
             self.errors("By application, from the totals of its kernels", width, |errors| &errors.by_application),
@@ -138,20 +137,24 @@ impl Comparison {
         Section::new(marked(title.into(), self.mark()), &headings, rows)
     }
 
-    fn worst_kernels(&self) -> Section {
-        let errors = kernels_of(&self.runs)
-            .filter_map(|(run, kernel)| Some((kernel.pairs.get(CYCLES.key)?.error?, run, kernel)));
-        let mut errors: Vec<_> = errors.collect();
-        errors.sort_by(|a, b| b.0.abs().total_cmp(&a.0.abs()));
-        let rows = errors.into_iter().take(WORST_KERNELS).map(|(_, run, kernel)| {
-            let mut row = vec![shorten(&kernel.label(run), LONGEST_LABEL).into_owned()];
+    /// The worst first. A page has all of them, so that each point of a plot has its row.
+    fn kernels(&self, width: Width) -> Section {
+        let error = |kernel: &Kernel| kernel.pairs.get(CYCLES.key).and_then(|pair| pair.error).map(f64::abs);
+        let mut kernels: Vec<_> = kernels_of(&self.runs).collect();
+        kernels.sort_by(|a, b| error(b.1).unwrap_or(-1.0).total_cmp(&error(a.1).unwrap_or(-1.0)));
+        if width == Width::Terminal {
+            kernels.retain(|(_, kernel)| error(kernel).is_some());
+            kernels.truncate(WORST_KERNELS);
+        }
+        let rows = kernels.into_iter().map(|(run, kernel)| {
+            let mut row = vec![kernel.label(run)];
             row.extend(cycles(kernel.pairs.get(CYCLES.key)));
             let stalls = kernel.largest_stall.as_ref().map(|stall| [stall.hardware.clone(), stall.model.clone()]);
             row.extend(stalls.unwrap_or_default().into_iter().chain([kernel.mark(run)]));
             row
         });
         let headings = ["kernel", ">hardware", ">model", ">error", "hardware's stall", "model's stall", ""];
-        Section::new("Worst kernels", &headings, rows)
+        Section::new(if width == Width::Page { "Kernels, the worst first" } else { "Worst kernels" }, &headings, rows)
     }
 
     fn slopes(&self) -> Section {
