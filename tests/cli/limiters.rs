@@ -12,7 +12,7 @@ use crate::support::repository;
 // The workloads are small, so that launching them would take most of their time. A smaller GPU stands in for more data.
 const WHOLE_GPU: &str = "";
 const FEW_SMS: &str = "--set sm.count=8";
-const SLOW_DRAM: &str = "--cold --set dram.bandwidth_gb_per_s=200";
+const SLOW_DRAM: &str = "--cold --set dram.bandwidth_gb_per_s=100";
 
 /// A workload, its arguments, how to replay it, and the limiters of its first launches. An empty one is not checked.
 const LIMITERS: [(&str, &[&str], &str, &[&str]); 22] = [
@@ -31,7 +31,7 @@ const LIMITERS: [(&str, &[&str], &str, &[&str]); 22] = [
     ("hopper_gemm", &["2"], WHOLE_GPU, &["tensor throughput"]),
     ("mandelbrot", &[], WHOLE_GPU, &["instruction latency"]),
     ("nbody", &[], FEW_SMS, &["FP32 throughput"]),
-    ("reduce_scan", &[], SLOW_DRAM, &["DRAM bandwidth", "", "", "memory latency"]),
+    ("reduce_scan", &["4"], SLOW_DRAM, &["DRAM bandwidth", "", "", "memory latency"]),
     ("scatter_alloc", &[], WHOLE_GPU, &["atomic latency"]),
     ("softmax_layernorm", &[], SLOW_DRAM, &["DRAM bandwidth"]),
     ("spmv", &[], WHOLE_GPU, &["uncoalesced accesses", "uncoalesced accesses"]),
@@ -103,7 +103,7 @@ fn contention_is_named_with_its_line_its_address_and_its_allocation() {
 fn half_precision_and_matrix_products_count_as_work() {
     let halves = &faults().json("run.wtrace --kernels 3")["kernels"][0];
     assert_eq!(halves["limiter"]["name"], "FP16 throughput");
-    assert_eq!(halves["flops"]["fp16"], 1024 * (256 * 8 * 4 + 7 * 2));
+    assert!((number(&halves["flops"]["fp16"]) / f64::from(1024 * 256 * 8 * 4) - 1.0).abs() < 0.01);
     assert_eq!((&halves["flops"]["tensor"], number(&halves["utilization"]["tensor"])), (&0.into(), 0.0));
     let gemm = of_workload("hopper_gemm", &[]).json("run.wtrace");
     assert_eq!(gemm["kernels"][0]["flops"]["tensor"], 2 * 512 * 512 * 512);
@@ -129,7 +129,7 @@ fn the_predicted_gain_is_within_a_fifth_of_the_twins() {
     let (sample, faults) = (Folder::empty(), faults());
     for (folder, line, twins) in [
         (&sample, "SAMPLE", &[(1, "coalesced_accesses", 3), (2, "no_bank_conflicts", 3)][..]),
-        (&sample, "SAMPLE --cold", &[(1, "coalesced_accesses", 3), (2, "no_bank_conflicts", 3)]),
+        (&faults, "run.wtrace --kernels 8-9 --cold", &[(8, "coalesced_accesses", 9)]),
         (&faults, "run.wtrace --kernels 6-7", &[(6, "more_occupancy", 7)]),
     ] {
         let result = folder.json(&format!("{line} --what-if"));

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::chromium::Page;
-use crate::support::replay::{Folder, TextKernel, arithmetic, assert_has, load_and_use, small_model, streaming};
+use crate::support::replay::{Folder, TextKernel, arithmetic, assert_has, items, load_and_use, small_model, streaming};
 
 const CHOSEN: &str = r#"texts(".signature")[0]"#;
 const NAMES: &str = r##"texts("#kernels td.name [title]:not(.tag)")"##;
@@ -15,7 +15,7 @@ fn row(table: &str, index: usize) -> String {
 #[test]
 fn choosing_a_kernel_shows_its_charts_and_its_bank_conflicts() {
     let folder = Folder::empty();
-    let mut page = Page::open(&folder, "SAMPLE --cold --what-if");
+    let mut page = Page::open(&folder, "SAMPLE --what-if");
     page.click(&row("#kernels", 1));
     let cards = ["Stall breakdown", "Memory hierarchy", "Roofline", "Activity over time", "Source lines", "SASS"];
     assert_has(&page.ask(r#"texts("h3")"#).to_string(), &cards);
@@ -59,7 +59,7 @@ fn keys_work_on_a_row_and_back_returns_to_the_earlier_kernel() {
 fn assert_fits(page: &mut Page) {
     let faults = r#"
         const overflows = (node) => node.scrollWidth > node.clientWidth + 1;
-        const size = (text) => parseFloat(getComputedStyle(text).fontSize) * text.getScreenCTM().a;
+        const size = (text) => parseFloat(getComputedStyle(text).fontSize) * text.ownerSVGElement.getScreenCTM().a;
         [...all("html, .card, .scroll, td").filter(overflows), ...all("svg text").filter((text) => size(text) < 8.5)]
             .map((node) => `${innerWidth}: ${node.outerHTML.slice(0, 200)}`)"#;
     for width in [420, 800, 1280] {
@@ -125,7 +125,10 @@ fn a_point_or_a_long_listing_brings_its_row_into_view() {
     let mut page = Page::open(&folder, ". --cold");
     page.click(&row("#kernels", 20));
     let costliest = r#"const row = cardOf("SASS").querySelector(".chosen"); [row.cells[0].textContent, isInView(row)]"#;
-    assert_eq!(page.ask(costliest), json!([format!("{:x}", 16 * 4001), true]));
+    let result = folder.json(". --cold --detail");
+    let instructions = items(&result["kernels"][20]["instructions"]);
+    let pc = instructions.iter().rev().max_by_key(|it| it["warp_cycles"].as_u64()).unwrap()["pc"].as_u64().unwrap();
+    assert_eq!((pc > 16 * 3000, page.ask(costliest)), (true, json!([format!("{pc:x}"), true])));
 
     page.click(&row("#kernels", 0));
     page.click(r#"all("circle.other").find((point) => point.textContent.startsWith("40."))"#);

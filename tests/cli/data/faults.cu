@@ -38,6 +38,11 @@ KERNEL(chain) {
     words[threadIdx.x] = value;
 }
 
+// Each block doubles a tile of 32 by 32 words, which its warps take by columns or by rows.
+extern "C" __global__ void tiles(int* words, int lane_stride, int warp_stride) {
+    words[1024 * blockIdx.x + threadIdx.x * lane_stride + threadIdx.y * warp_stride] *= 2;
+}
+
 int main() {
     int *unused, *words;
     cudaMalloc(&unused, 1 << 20);
@@ -51,6 +56,8 @@ int main() {
     for (int blocks : {132, 133, 4 * 132}) chain<<<blocks, 32, 200000>>>(words);
     chain<<<4 * 132, 32>>>(words);
     cudaFree(words);
-    cudaMalloc(&unused, 1 << 10);
+    cudaMalloc(&words, 4 << 20);
+    tiles<<<1024, dim3(32, 32)>>>(words, 32, 1);
+    tiles<<<1024, dim3(32, 32)>>>(words, 1, 32);
     return cudaDeviceSynchronize();
 }
