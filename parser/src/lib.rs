@@ -39,6 +39,7 @@ mod detail;
 mod error;
 mod opcode;
 mod range;
+pub mod vectors;
 mod warp;
 
 pub use address::{Addresses, Mask, WARP_SIZE};

@@ -13,7 +13,10 @@ fn configuration() -> impl Config {
 }
 
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
-    bincode::serde::encode_to_vec(value, configuration()).expect("plain structs always serialise")
+    // Most values fit without growing it.
+    let mut bytes = Vec::with_capacity(64);
+    bincode::serde::encode_into_std_write(value, &mut bytes, configuration()).expect("plain structs always serialise");
+    bytes
 }
 
 /// Decodes a value from the start of `bytes`, and ignores what a later version may have appended.

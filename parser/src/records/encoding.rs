@@ -6,8 +6,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::common::{limits, metadata};
-use crate::{Addresses, Batch, Detail, Mask, Run, Transfers, WARP_SIZE};
+use super::detail::{decode_detail, encode_detail};
+use crate::{Addresses, Batch, Detail, Mask, Run, WARP_SIZE};
 
 /// First instruction (4 bytes), mask (4), length (1) and the size of the items (3).
 pub const HEADER_BYTES: usize = 12;
@@ -33,8 +33,18 @@ pub struct Records {
     bytes: Vec<u8>,
     /// Where the last record starts.
     last: usize,
-    /// The instruction and mask that would extend it.
-    continuation: Option<(u32, Mask)>,
+    continuation: Continuation,
+}
+
+/// The instruction and the mask that would extend the last record, as one number. By default, there are none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Continuation(u64);
+
+impl Continuation {
+    #[inline(always)]
+    fn new(index: u32, mask: Mask) -> Self {
+        Self(u64::from(!index) << 32 | u64::from(mask.0))
+    }
 }
 
 /// A place in [`Records`] to go back to.
@@ -44,7 +54,7 @@ pub struct RecordsMark {
     last: usize,
     /// The instructions that the last record had.
     length: u8,
-    continuation: Option<(u32, Mask)>,
+    continuation: Continuation,
 }
 
 /// Whole records of one warp.
@@ -56,14 +66,9 @@ impl<'a> Recorded<'a> {
         std::iter::from_fn(move || Record::take(&mut self.0))
     }
 
-    /// How many instructions they hold.
-    pub fn warp_instructions(self) -> u64 {
-        self.records().map(|record| u64::from(record.run.length)).sum()
-    }
-
     /// Replaces the contents of `batch` with them.
     pub fn read(self, batch: &mut Batch) {
-        let (mut scratch, no_shared_deltas) = ([0; WARP_SIZE - 1], Arc::default());
+        let (mut scratch, no_shared_deltas) = ([0; WARP_SIZE], Arc::default());
         batch.clear();
         self.records().for_each(|record| record.append_to(batch, &no_shared_deltas, &mut scratch));
     }
@@ -90,7 +95,7 @@ impl Records {
     #[inline]
     pub fn append(&mut self, Recorded(bytes): Recorded<'_>) -> Range<usize> {
         self.bytes.extend_from_slice(bytes);
-        self.continuation = None;
+        self.continuation = Continuation::default();
         self.bytes.len() - bytes.len()..self.bytes.len()
     }
 
@@ -104,7 +109,7 @@ impl Records {
     #[inline]
     pub fn clear(&mut self) {
         self.bytes.clear();
-        (self.last, self.continuation) = (0, None);
+        (self.last, self.continuation) = Default::default();
     }
 
     /// Where it ends now.
@@ -132,22 +137,33 @@ impl Records {
     /// [`Records::step`] for each instruction of a run. Only the last of them may have operands.
     #[inline(always)]
     pub fn steps(&mut self, run: Run) {
-        let (end, mut rest) = (run.first + run.length, run.length);
-        if self.continuation == Some((run.first, run.mask)) && self.bytes.len() - self.last < FULL_BYTES {
-            let length = &mut self.bytes[self.last + 8];
-            let added = rest.min(LONGEST_RUN - u32::from(*length));
-            *length += added as u8;
-            rest -= added;
+        let is_extension =
+            self.continuation == Continuation::new(run.first, run.mask) && self.bytes.len() - self.last < FULL_BYTES;
+        self.continuation = Continuation::new(run.first + run.length, run.mask);
+        let old_length = if is_extension { u32::from(self.bytes[self.last + 8]) } else { 0 };
+        if old_length + run.length > LONGEST_RUN {
+            self.overflow(run, is_extension);
+        } else if is_extension {
+            self.bytes[self.last + 8] = (old_length + run.length) as u8;
+        } else {
+            self.begin(run);
         }
-        while rest > 0 {
-            self.begin(Run { first: end - rest, length: rest.min(LONGEST_RUN), mask: run.mask });
-            rest = rest.saturating_sub(LONGEST_RUN);
+    }
+
+    /// [`Records::steps`] for a run that does not fit in one record.
+    #[cold]
+    fn overflow(&mut self, run: Run, is_extension: bool) {
+        let (mut first, end) = (run.first, run.first + run.length);
+        if is_extension {
+            first += LONGEST_RUN - u32::from(std::mem::replace(&mut self.bytes[self.last + 8], LONGEST_RUN as u8));
         }
-        self.continuation = Some((end, run.mask));
+        for first in (first..end).step_by(LONGEST_RUN as usize) {
+            self.begin(Run { first, length: LONGEST_RUN.min(end - first), mask: run.mask });
+        }
     }
 
     /// Starts a record of at most [`LONGEST_RUN`] instructions.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn begin(&mut self, run: Run) {
         self.last = self.bytes.len();
         let header = u128::from(run.first) | u128::from(run.mask.0) << 32 | u128::from(run.length) << 64;
@@ -155,7 +171,7 @@ impl Records {
     }
 
     /// Appends a memory operand to the last record. Equal deltas become a stride.
-    #[inline]
+    #[inline(always)]
     pub fn operand(&mut self, addresses: Addresses<'_>) {
         match addresses {
             Addresses::Strided { base, stride } => self.strided(base, stride),
@@ -164,17 +180,17 @@ impl Records {
         self.note_size();
     }
 
-    /// [`Records::operand`] for the first `count` of `deltas`. The others must be copies of some of those, or zeros if
-    /// there are none. With a fixed number of narrow deltas, each step here is a few vector instructions.
+    /// [`Records::operand`] for the first `count` of `deltas`. The others must be copies of the `first`, which is 0 if
+    /// there is none. With a fixed number of narrow deltas, each step here is a few vector instructions.
     #[inline(always)]
-    pub fn near_operand(&mut self, base: u64, deltas: &[i32; WARP_SIZE], count: usize) {
+    pub fn near_operand(&mut self, base: u64, first: i32, deltas: &[i32; WARP_SIZE], count: usize) {
         let (mut differences, mut magnitudes) = (0, 0);
         for &delta in deltas {
-            differences |= delta ^ deltas[0];
+            differences |= delta ^ first;
             magnitudes |= delta ^ (delta >> 31);
         }
         if differences == 0 {
-            self.strided(base, deltas[0].into());
+            self.strided(base, first.into());
         } else if magnitudes <= i16::MAX.into() {
             self.first_fields(DELTAS_16, base, deltas, count, |delta| (delta as i16).to_le_bytes());
         } else {
@@ -219,7 +235,7 @@ impl Records {
         self.note_size();
     }
 
-    #[inline]
+    #[inline(always)]
     fn strided(&mut self, base: u64, stride: i64) {
         let item = u128::from(base) << 8 | u128::from(stride as u32) << 72;
         if i32::try_from(stride).is_ok() {
@@ -273,10 +289,10 @@ impl Records {
         self.bytes.push(DETAIL);
         self.bytes.extend_from_slice(encoded);
         self.note_size();
-        self.continuation = None;
+        self.continuation = Continuation::default();
     }
 
-    #[inline]
+    #[inline(always)]
     fn note_size(&mut self) {
         let size = (self.bytes.len() - self.last - HEADER_BYTES) as u32;
         self.bytes[self.last + 9..][..3].copy_from_slice(&size.to_le_bytes()[..3]);
@@ -286,7 +302,9 @@ impl Records {
 /// One record, being read.
 pub struct Record<'a> {
     pub run: Run,
+    /// The items that have not been read, and then the `later_bytes` of the records after it.
     items: &'a [u8],
+    later_bytes: usize,
 }
 
 impl<'a> Record<'a> {
@@ -298,74 +316,81 @@ impl<'a> Record<'a> {
     }
 
     /// Takes the first record off `bytes`.
-    #[inline]
+    #[inline(always)]
     pub fn take(bytes: &mut &'a [u8]) -> Option<Self> {
-        let mut record = bytes.split_off(..Self::size(bytes)?)?;
-        let [first, mask, rest] = [(); 3].map(|()| u32::from_le_bytes(take(&mut record)));
-        Some(Self { run: Run { first, length: rest & 0xff, mask: Mask(mask) }, items: record })
+        let mut items = *bytes;
+        *bytes = bytes.get(Self::size(bytes)?..)?;
+        let (first, mask) = (u32::from_le_bytes(take(&mut items)), Mask(u32::from_le_bytes(take(&mut items))));
+        let length = u32::from_le_bytes(take(&mut items)) & 0xff;
+        Some(Self { run: Run { first, length, mask }, items, later_bytes: bytes.len() })
     }
 
-    /// The base of the next memory operand and its deltas as they are stored, if it has any. They stay in the record.
-    #[inline]
-    pub fn peek_deltas(&self) -> Option<(u64, &'a [u8])> {
-        let width = match *self.items.first()? {
-            DELTAS_16 => 2,
-            DELTAS_32 => 4,
-            DELTAS_64 => 8,
-            _ => return None,
-        };
-        let (base, rest) = self.items[1..].split_first_chunk()?;
-        Some((u64::from_le_bytes(*base), &rest[..width * (self.run.mask.count() - 1)]))
+    /// What follows the tag of the next item, if there is one, and it has this `tag`.
+    #[inline(always)]
+    fn after_tag(&self, tag: u8) -> Option<&'a [u8]> {
+        self.items.strip_prefix(&[tag]).filter(|_| self.items.len() > self.later_bytes)
     }
 
-    /// Goes past the operand for which [`Record::peek_deltas`] has given `stored`.
-    #[inline]
-    pub fn skip_deltas(&mut self, stored: &[u8]) {
-        self.items = &self.items[1 + size_of::<u64>() + stored.len()..];
+    /// Takes the next item if it is an operand with this stride, and gives its base. There must be a next item.
+    #[inline(always)]
+    pub fn operand_with_stride(&mut self, stride: i64) -> Option<u64> {
+        let (tag, mut rest) = self.items.split_first()?;
+        let (base, own_stride) = (rest.split_off(..8)?.first_chunk()?, rest.split_off(..4)?.first_chunk()?);
+        (*tag == STRIDE_32 && i64::from(i32::from_le_bytes(*own_stride)) == stride).then(|| {
+            self.items = rest;
+            u64::from_le_bytes(*base)
+        })
     }
 
-    /// The next memory operand.
-    #[inline]
-    pub fn operand<'s>(&mut self, scratch: &'s mut [i64; WARP_SIZE - 1]) -> Option<Addresses<'s>> {
-        let (&tag, rest) = self.items.split_first().filter(|&(&tag, _)| tag != DETAIL)?;
+    /// The next memory operand. Its deltas, if it has any, replace the first of `scratch`, and the others are spoilt.
+    #[inline(always)]
+    pub fn operand<'s>(&mut self, scratch: &'s mut [i64; WARP_SIZE]) -> Option<Addresses<'s>> {
+        let (&tag, rest) =
+            self.items.split_first().filter(|&(&tag, rest)| tag != DETAIL && rest.len() >= self.later_bytes)?;
         self.items = rest;
         let base = u64::from_le_bytes(take(&mut self.items));
-        match tag {
-            STRIDE_32 => Some(Addresses::Strided { base, stride: i32::from_le_bytes(take(&mut self.items)).into() }),
-            STRIDE_64 => Some(Addresses::Strided { base, stride: i64::from_le_bytes(take(&mut self.items)) }),
-            _ => {
-                let deltas = &mut scratch[..self.run.mask.count() - 1];
-                match tag {
-                    DELTAS_16 => self.widen(deltas, |field| i16::from_le_bytes(field).into()),
-                    DELTAS_32 => self.widen(deltas, |field| i32::from_le_bytes(field).into()),
-                    _ => self.widen(deltas, i64::from_le_bytes),
-                }
-                Some(Addresses::Deltas { base, deltas })
-            }
+        if tag == STRIDE_32 {
+            return Some(Addresses::Strided { base, stride: i32::from_le_bytes(take(&mut self.items)).into() });
         }
+        let count = self.run.mask.count().saturating_sub(1);
+        match tag {
+            STRIDE_64 => return Some(Addresses::Strided { base, stride: i64::from_le_bytes(take(&mut self.items)) }),
+            DELTAS_16 => self.widen(scratch, count, |field| i16::from_le_bytes(field).into()),
+            DELTAS_32 => self.widen(scratch, count, |field| i32::from_le_bytes(field).into()),
+            _ => self.widen(scratch, count, i64::from_le_bytes),
+        }
+        Some(Addresses::Deltas { base, deltas: &scratch[..count] })
     }
 
-    #[inline]
-    fn widen<const WIDTH: usize>(&mut self, deltas: &mut [i64], value: impl Fn([u8; WIDTH]) -> i64) {
-        let (fields, rest) = self.items.split_at(deltas.len() * WIDTH);
-        for (delta, &field) in deltas.iter_mut().zip(fields.as_chunks().0) {
-            *delta = value(field);
+    #[inline(always)]
+    fn widen<const WIDTH: usize>(
+        &mut self,
+        deltas: &mut [i64; WARP_SIZE],
+        count: usize,
+        value: impl Fn([u8; WIDTH]) -> i64,
+    ) {
+        let fields = self.items.as_chunks().0;
+        // A loop of a fixed length becomes a few vector instructions, so it is quicker to read on into what follows.
+        if let Some(fields) = fields.first_chunk::<WARP_SIZE>() {
+            deltas.iter_mut().zip(fields).for_each(|(delta, &field)| *delta = value(field));
+        } else {
+            deltas.iter_mut().zip(fields).for_each(|(delta, &field)| *delta = value(field));
         }
-        self.items = rest;
+        self.items = &self.items[count * WIDTH..];
     }
 
     /// The encoded detail, once every operand has been read.
     #[inline]
     pub fn detail(&self) -> Option<&'a [u8]> {
-        self.items.strip_prefix(&[DETAIL])
+        self.after_tag(DETAIL).map(|rest| &rest[..rest.len() - self.later_bytes])
     }
 
     /// Appends the whole record to `batch`.
     #[inline]
-    pub fn append_to(mut self, batch: &mut Batch, shared_deltas: &Arc<[i64]>, scratch: &mut [i64; WARP_SIZE - 1]) {
+    pub fn append_to(mut self, batch: &mut Batch, shared_deltas: &Arc<[i64]>, scratch: &mut [i64; WARP_SIZE]) {
         batch.push_run(self.run);
         loop {
-            if let Some(mut rest) = self.items.strip_prefix(&[SHARED_DELTAS]) {
+            if let Some(mut rest) = self.after_tag(SHARED_DELTAS) {
                 let (base, start) = (u64::from_le_bytes(take(&mut rest)), u16::from_le_bytes(take(&mut rest)));
                 batch.push_shared(base, shared_deltas, start.into(), u8::from_le_bytes(take(&mut rest)));
                 self.items = rest;
@@ -388,43 +413,6 @@ fn take<const N: usize>(bytes: &mut &[u8]) -> [u8; N] {
     *field
 }
 
-/// The stored form of [`Detail`], with each address of a transfer as its distance from the one before.
-type StoredDetail = (Vec<Vec<u64>>, Option<(u64, u64, Option<u64>, u64, u64, Vec<i64>)>);
-/// What follows it from format version 2 on, unless all of that is empty: waits, signals, pauses, the cache policy and
-/// the repeats of a box.
-type StoredTiming = (Vec<(u8, u32)>, u32, u64, u64, u32, Vec<(u32, i64)>);
-
-pub fn encode_detail(detail: &Detail) -> Vec<u8> {
-    let transfers = detail.transfers.as_ref().map(|all| {
-        let mut previous = 0;
-        let step = |&address: &u64| address.wrapping_sub(std::mem::replace(&mut previous, address)) as i64;
-        let steps = all.addresses.iter().map(step).collect();
-        (all.bytes_each, all.mbarrier, all.multicast, all.bytes, all.out_of_bounds_bytes, steps)
-    });
-    let stored: StoredDetail = (detail.values.clone(), transfers);
-    let Detail { ref waits, signals, pause_nanoseconds, pause_cycles, cache_policy, .. } = *detail;
-    let repeats = detail.transfers.as_ref().map_or_else(Vec::new, |all| all.repeats.clone());
-    let timing: StoredTiming = (waits.clone(), signals.0, pause_nanoseconds, pause_cycles, cache_policy, repeats);
-    if timing == StoredTiming::default() { metadata::encode(&stored) } else { metadata::encode(&(stored, timing)) }
-}
-
-pub fn decode_detail(encoded: &[u8]) -> Result<Detail, String> {
-    let ((values, transfers), size): (StoredDetail, _) = metadata::decode_first(encoded)?;
-    let (waits, signals, pause_nanoseconds, pause_cycles, cache_policy, repeats): StoredTiming =
-        if size < encoded.len() { metadata::decode(&encoded[size..])? } else { StoredTiming::default() };
-    let transfers = transfers.map(|(bytes_each, mbarrier, multicast, bytes, out_of_bounds_bytes, steps)| {
-        let mut address = 0u64;
-        let advance = |step| {
-            address = address.wrapping_add_signed(step);
-            address
-        };
-        let addresses = steps.into_iter().map(advance).collect();
-        Transfers { bytes_each, mbarrier, multicast, bytes, out_of_bounds_bytes, addresses, repeats }
-    });
-    transfers.iter().try_for_each(|all| limits::TRANSFERS.check(all.count().try_into().unwrap_or(usize::MAX)))?;
-    Ok(Detail { values, transfers, waits, signals: Mask(signals), pause_nanoseconds, pause_cycles, cache_policy })
-}
-
 /// The size of the records at the start of `bytes` that fit in `limit`, or of the first if none does.
 pub fn piece_size(bytes: &[u8], limit: usize) -> usize {
     let mut size = Record::size(bytes).unwrap_or(0);
@@ -443,7 +431,7 @@ mod tests {
         let (mut quick, mut plain, mask) = (Records::default(), Records::default(), Mask(0b1011));
         for (first, deltas) in [(0, [4, 4]), (300, [4, -8]), (600, [1 << 20, 4])] {
             quick.steps(Run { first, length: 300, mask });
-            quick.near_operand(64, &std::array::from_fn(|rank| deltas[rank % 2]), 2);
+            quick.near_operand(64, deltas[0], &std::array::from_fn(|rank| deltas[usize::from(rank == 1)]), 2);
             (first..first + 300).for_each(|index| plain.step(index, mask));
             plain.operand(Addresses::Deltas { base: 64, deltas: &deltas.map(i64::from) });
         }

@@ -4,6 +4,7 @@
 //! far becomes a *part* in the [`Spill`]: the size of each warp's records, then the records. A warp is then its
 //! extents in the parts of its block, in order.
 
+pub mod detail;
 pub mod encoding;
 pub mod reader;
 mod spill;
@@ -93,10 +94,9 @@ impl Collector {
         if self.buffered_bytes > self.memory_bytes { self.close_all() } else { Ok(()) }
     }
 
-    /// Appends whole records to a warp, which hold this many `instructions`.
-    pub fn append(&mut self, id: WarpId, recorded: Recorded<'_>, instructions: u64) -> Result<()> {
+    /// Appends whole records to a warp. Their instructions are not counted.
+    pub fn append(&mut self, id: WarpId, recorded: Recorded<'_>) -> Result<()> {
         self.buffered_bytes += self.open(id.block)[id.warp as usize].append(recorded).len();
-        self.warp_instructions += instructions;
         if self.buffered_bytes > self.memory_bytes { self.close_all() } else { Ok(()) }
     }
 

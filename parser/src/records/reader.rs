@@ -20,7 +20,7 @@ impl Piece {
     /// Fills `batch` from the start of `unread`, and takes that off.
     #[inline]
     fn read(&self, unread: &mut Range<usize>, batch: &mut Batch) {
-        let (mut bytes, mut scratch) = (&self.records[unread.clone()], [0; WARP_SIZE - 1]);
+        let (mut bytes, mut scratch) = (&self.records[unread.clone()], [0; WARP_SIZE]);
         let enough = bytes.len().saturating_sub(BATCH_BYTES);
         while bytes.len() > enough
             && let Some(record) = Record::take(&mut bytes)

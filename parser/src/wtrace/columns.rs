@@ -1,5 +1,7 @@
 //! The contents of a section: columns of bytes, each holding values of one kind so that they compress well.
 
+use std::borrow::Borrow;
+
 /// Why the contents of a section cannot be read.
 pub type Decoded<T> = Result<T, String>;
 
@@ -28,6 +30,13 @@ impl Column {
         self.unsigned(zigzag(value));
     }
 
+    /// The first `count` of `bytes`. A copy of a fixed size is quicker than one of just those.
+    #[inline(always)]
+    pub fn first_of<const N: usize>(&mut self, bytes: &[u8; N], count: usize) {
+        self.0.extend_from_slice(bytes);
+        self.0.truncate(self.0.len() - N + count);
+    }
+
     /// A length, and that many bytes.
     pub fn bytes(&mut self, bytes: &[u8]) {
         self.unsigned(bytes.len() as u64);
@@ -46,12 +55,32 @@ pub fn unzigzag(value: u64) -> i64 {
     (value >> 1) as i64 ^ -((value & 1) as i64)
 }
 
-/// What comes before the columns: their number, and the size of each.
-pub fn directory(columns: &[Column]) -> Column {
-    let mut directory = Column::default();
-    directory.byte(columns.len() as u8);
-    columns.iter().for_each(|column| directory.unsigned(column.0.len() as u64));
-    directory
+/// The columns of a section, put together: their number, the size of each, and then the columns.
+pub struct Contents {
+    pub bytes: Vec<u8>,
+    /// Where the sizes end, and where each column does.
+    ends: Vec<usize>,
+}
+
+impl Contents {
+    pub fn new(columns: &[impl Borrow<Column>]) -> Self {
+        let columns = columns.iter().map(|column| &column.borrow().0);
+        let mut all = Column(Vec::with_capacity(columns.clone().map(|column| 4 + column.len()).sum()));
+        all.byte(columns.len() as u8);
+        columns.clone().for_each(|column| all.unsigned(column.len() as u64));
+        let mut ends = Vec::with_capacity(1 + columns.len());
+        ends.push(all.0.len());
+        for column in columns {
+            all.0.extend_from_slice(column);
+            ends.push(all.0.len());
+        }
+        Self { bytes: all.0, ends }
+    }
+
+    /// What comes before the columns, and each of them.
+    pub fn parts(&self) -> impl Iterator<Item = &[u8]> {
+        [&0].into_iter().chain(&self.ends).zip(&self.ends).map(|(&start, &end)| &self.bytes[start..end])
+    }
 }
 
 /// A column being read.

@@ -3,20 +3,20 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::columns::{Column, Cursor, Decoded};
-use super::operand::{FEW_DELTAS, OperandColumns};
+use super::columns::{Column, Contents, Cursor, Decoded};
+use super::operand::OperandColumns;
 use super::path::{PathColumns, PathModel};
 use super::shared_deltas::SharedDeltas;
 use super::site::{SiteModel, Sites};
+use crate::WARP_SIZE;
 use crate::common::limits;
-use crate::records::encoding::{self, Record, Records};
-use crate::{Mask, WARP_SIZE};
+use crate::records::detail::decode_detail;
+use crate::records::encoding::{Record, Records};
+use crate::vectors::with_wide_vectors;
 
 pub struct FrameEncoder {
     path_model: PathModel,
     site_model: SiteModel,
-    /// By the position of a site, the mask and the stored deltas of its last operand. A stride has no deltas.
-    last_deltas: Vec<(Mask, Vec<u8>)>,
     /// The number of runs in each piece.
     pieces: Column,
     path: PathColumns<Column>,
@@ -26,6 +26,8 @@ pub struct FrameEncoder {
     plain_runs: u64,
     /// The size of the records so far.
     pub record_bytes: usize,
+    /// The instructions of all its frames.
+    pub warp_instructions: u64,
 }
 
 impl FrameEncoder {
@@ -33,64 +35,58 @@ impl FrameEncoder {
         Self {
             path_model: PathModel::new(sites.instructions()),
             site_model: SiteModel::new(sites),
-            last_deltas: Vec::new(),
             pieces: Column::default(),
             path: PathColumns::default(),
             operands: OperandColumns::default(),
             details: Column::default(),
             plain_runs: 0,
             record_bytes: 0,
+            warp_instructions: 0,
         }
     }
 
-    pub fn piece(&mut self, sites: &Sites, mut records: &[u8]) {
+    pub fn piece(&mut self, sites: &Sites, records: &[u8]) {
+        with_wide_vectors(
+            #[inline(always)]
+            || self.encode_piece(sites, records),
+        );
+    }
+
+    #[inline(always)]
+    fn encode_piece(&mut self, sites: &Sites, mut records: &[u8]) {
         // An empty piece takes memory too.
         self.record_bytes += records.len() + size_of::<usize>();
         self.site_model.piece += 1;
-        let (mut runs, mut scratch) = (0, [0; WARP_SIZE - 1]);
+        let (mut runs, mut scratch) = (0, [0; WARP_SIZE]);
         while let Some(mut record) = Record::take(&mut records) {
             let run = record.run;
             self.path_model.encode(run, &mut self.path);
             for site in sites.of(run) {
-                self.operand(site, &mut record, &mut scratch);
+                let position = self.site_model.position(site);
+                self.operands.encode(&mut self.site_model, position, &mut record, &mut scratch);
             }
             self.plain_runs += 1;
             if let Some(detail) = record.detail() {
                 self.details.unsigned(std::mem::take(&mut self.plain_runs));
                 self.details.bytes(detail);
             }
-            runs += 1;
+            (runs, self.warp_instructions) = (runs + 1, self.warp_instructions + u64::from(run.length));
         }
         self.pieces.unsigned(runs);
     }
 
-    /// Most sites repeat their deltas, which shows without unpacking them.
-    #[inline]
-    fn operand(&mut self, site: usize, record: &mut Record<'_>, scratch: &mut [i64; WARP_SIZE - 1]) {
-        let (position, mask) = (self.site_model.position(site), record.run.mask);
-        if position >= self.last_deltas.len() {
-            self.last_deltas.resize_with(position + 1, Default::default);
-        }
-        let (last_mask, last_deltas) = &mut self.last_deltas[position];
-        match record.peek_deltas() {
-            Some((base, stored)) if mask == *last_mask && stored == *last_deltas && mask.count() > FEW_DELTAS => {
-                record.skip_deltas(stored);
-                return self.operands.encode_repeat(&mut self.site_model, position, mask, base);
-            }
-            Some((_, stored)) => {
-                *last_mask = mask;
-                stored.clone_into(last_deltas);
-            }
-            None => last_deltas.clear(),
-        }
-        let addresses = record.operand(scratch).expect("a run has an operand for each site");
-        self.operands.encode(&mut self.site_model, position, mask, addresses);
-    }
-
-    pub fn finish(self) -> [Column; 10] {
-        let PathColumns { symbols: runs, places, masks } = self.path;
-        let OperandColumns { symbols, patterns, distances, low, high } = self.operands;
-        [self.pieces, runs, places, masks, symbols, patterns, distances, low, high, self.details]
+    /// Gives the frame, and starts the next with the same memory.
+    pub fn finish(&mut self) -> Contents {
+        let PathColumns { symbols: runs, places, masks } = &mut self.path;
+        let OperandColumns { symbols, patterns, distances, low, high } = &mut self.operands;
+        let columns =
+            [&mut self.pieces, runs, places, masks, symbols, patterns, distances, low, high, &mut self.details];
+        let contents = Contents::new(&columns);
+        columns.into_iter().for_each(|column| column.0.clear());
+        self.path_model.restart();
+        self.site_model.restart();
+        (self.plain_runs, self.record_bytes) = (0, 0);
+        contents
     }
 }
 
@@ -141,5 +137,5 @@ impl Frame {
 
 fn checked_detail(encoded: &[u8]) -> Decoded<&[u8]> {
     limits::DETAIL_BYTES.check(encoded.len())?;
-    encoding::decode_detail(encoded).map(|_| encoded)
+    decode_detail(encoded).map(|_| encoded)
 }

@@ -6,14 +6,15 @@ use std::sync::{Arc, Weak};
 use sha2::{Digest, Sha256};
 
 use super::code;
-use super::columns::{self, Column};
+use super::columns::Contents;
+use super::compression::{EffortChoice, Prefix, is_regular};
 use super::output::Output;
-use super::section::{CODE, FRAME, Prefix};
+use super::section::CODE;
 use super::site::Sites;
 use crate::common::limits;
 use crate::{Code, Result};
 
-/// A frame with larger contents than this is too irregular to gain from a prefix.
+/// A frame with larger contents than this gains from a prefix only if it is regular.
 const PREFIX_BYTES: usize = 64 << 10;
 
 /// The code that was last written under a name. It is known by a digest, so that the code itself can be freed.
@@ -26,8 +27,11 @@ pub struct Function {
     pub offset: u64,
     /// The sections that it is spread over.
     sections: usize,
-    /// The offset and contents of a frame that later ones are compressed against.
-    prefix: Option<(u64, Vec<u8>)>,
+    /// A frame that later ones are compressed against.
+    prefix: Option<Prefix>,
+    effort: EffortChoice,
+    /// Whether its last frame was regular.
+    is_regular: bool,
 }
 
 impl Function {
@@ -47,7 +51,7 @@ impl Function {
         };
         code::check(code).map_err(|cause| output.refusal(cause))?;
         let extends = known.as_ref().map(|known| (known.offset, known.sites.instructions()));
-        let offset = output.section(CODE, &code::encode(code, extends), Prefix::default())?;
+        let offset = output.section(CODE, &code::encode(code, extends))?;
         let (sections, prefix) = known.map_or((1, None), |known| (known.sections + 1, known.prefix));
         Ok(Self {
             code: Arc::downgrade(code),
@@ -57,29 +61,27 @@ impl Function {
             offset,
             sections,
             prefix,
+            effort: EffortChoice::default(),
+            is_regular: false,
         })
     }
 
     /// Writes one of its frames, and returns its offset.
-    pub fn write_frame(&mut self, columns: &[Column], output: &mut Output) -> Result<u64> {
-        let size = columns.iter().map(|column| column.0.len()).sum::<usize>();
-        if let Some((offset, contents)) = &self.prefix
-            && size <= PREFIX_BYTES.min(2 * contents.len())
-        {
-            return output.section(FRAME, columns, Prefix { distance: output.offset - offset, contents });
-        }
-        let offset = output.section(FRAME, columns, Prefix::default())?;
-        if size <= PREFIX_BYTES {
-            let mut contents = columns::directory(columns).0;
-            columns.iter().for_each(|column| contents.extend_from_slice(&column.0));
-            self.prefix = Some((offset, contents));
+    pub fn write_frame(&mut self, contents: Contents, output: &mut Output) -> Result<u64> {
+        let size = contents.bytes.len();
+        let gains = |is_regular: bool| size <= PREFIX_BYTES || is_regular;
+        let prefix = self.prefix.as_ref().filter(|prefix| gains(self.is_regular) && size <= 2 * prefix.contents.len());
+        let offset = output.frame(&contents, prefix, &mut self.effort)?;
+        self.is_regular = is_regular(size, (output.offset - offset) as usize);
+        if prefix.is_none() && gains(self.is_regular) {
+            self.prefix = Some(Prefix { offset, contents: contents.bytes });
         }
         Ok(offset)
     }
 
     /// About how much memory it takes.
     pub fn bytes(&self) -> usize {
-        self.sites.instructions() * size_of::<u32>() + self.prefix.as_ref().map_or(0, |(_, contents)| contents.len())
+        self.sites.instructions() * size_of::<u32>() + self.prefix.as_ref().map_or(0, |prefix| prefix.contents.len())
     }
 }
 

@@ -17,6 +17,8 @@ const FRAME_BYTES: usize = 512 << 10;
 /// A replay holds one piece of each open warp. Pieces are sized so that `OPEN_WARPS` of them fit in `OPEN_BYTES`.
 const OPEN_BYTES: u64 = 48 << 20;
 const OPEN_WARPS: u64 = 8192;
+/// A GPU has registers for that many warps if each thread has no more than this.
+const FEW_REGISTERS: u64 = 32;
 
 /// Writes one launch, with memory that does not grow with it. If it is dropped unfinished, the launch is left out.
 pub struct KernelWriter<'w> {
@@ -35,11 +37,18 @@ pub struct KernelWriter<'w> {
 impl<'w> KernelWriter<'w> {
     pub(super) fn new(writer: &'w mut Writer, launch: Launch, name: String, function: Function) -> Self {
         let (warps_per_block, grid_blocks) = (launch.warps_per_block(), launch.grid.volume());
-        let open_warps = grid_blocks.saturating_mul(warps_per_block).min(OPEN_WARPS);
+        let most_open = OPEN_WARPS * FEW_REGISTERS / u64::from(launch.registers).clamp(FEW_REGISTERS, 256);
+        let open_warps = grid_blocks.saturating_mul(warps_per_block).min(most_open);
         let piece_bytes = (OPEN_BYTES / open_warps).min(FRAME_BYTES as u64 / warps_per_block) as usize;
         Self {
             collector: Collector::new(warps_per_block, writer.output.spill_folder()),
-            frames: FrameWriter { writer, function, piece_bytes, directory: Directory::default(), open: None },
+            frames: FrameWriter {
+                encoder: FrameEncoder::new(&function.sites),
+                writer,
+                function,
+                piece_bytes,
+                directory: Directory::default(),
+            },
             name,
             launch,
             warps_per_block,
@@ -73,14 +82,12 @@ impl<'w> KernelWriter<'w> {
         Ok(())
     }
 
-    /// Appends whole records to a warp. Each of their memory instructions must have its operands.
+    /// Appends whole records to a warp. They must lie within the code, and each of their memory instructions must
+    /// have its operands.
     pub fn push_records(&mut self, block: u64, warp: u32, recorded: Recorded<'_>) -> Result<()> {
-        let (id, mut instructions) = (WarpId { block, warp }, 0);
-        for record in recorded.records() {
-            self.check_place(id, record.run).map_err(|cause| self.frames.writer.output.refusal(cause))?;
-            instructions += u64::from(record.run.length);
-        }
-        if instructions == 0 { Ok(()) } else { self.collector.append(id, recorded, instructions) }
+        let id = WarpId { block, warp };
+        self.check_place(id, Run::default()).map_err(|cause| self.frames.writer.output.refusal(cause))?;
+        if recorded.0.is_empty() { Ok(()) } else { self.collector.append(id, recorded) }
     }
 
     fn check(&self, id: WarpId, run: Run, addresses: &[Addresses<'_>]) -> std::result::Result<(), String> {
@@ -123,8 +130,10 @@ impl<'w> KernelWriter<'w> {
         if self.collector.has_spilled() {
             return self.collector.close(block);
         }
-        self.finished.insert(block);
-        while self.finished.remove(&self.next_block) {
+        if block != self.next_block {
+            self.finished.insert(block);
+        }
+        while self.next_block == block || self.finished.remove(&self.next_block) {
             if let Some(warps) = self.collector.remove(self.next_block) {
                 self.frames.block_in_memory(self.next_block, &warps)?;
                 self.collector.reuse(warps);
@@ -143,7 +152,12 @@ impl<'w> KernelWriter<'w> {
             frames.block(index, warps)?;
         }
         frames.end_group()?;
-        frames.writer.write_launch(&launch, (name, frames.function), &frames.directory, collected.warp_instructions())
+        frames.writer.write_launch(
+            &launch,
+            (name, frames.function),
+            &frames.directory,
+            frames.encoder.warp_instructions,
+        )
     }
 
     /// Writes a launch that has been read from elsewhere.
@@ -183,12 +197,13 @@ struct FrameWriter<'w> {
     function: Function,
     piece_bytes: usize,
     directory: Directory,
-    open: Option<FrameEncoder>,
+    encoder: FrameEncoder,
 }
 
 impl FrameWriter<'_> {
     fn block_in_memory(&mut self, index: u64, warps: &[Records]) -> Result<()> {
-        if warps.iter().any(|warp| warp.bytes().len() > self.piece_bytes) {
+        // A block that is cut has frames of its own, which compress less well. That is not worth it for two pieces.
+        if warps.iter().any(|warp| warp.bytes().len() > 2 * self.piece_bytes) {
             return self.block(index, warps.iter().map(|warp| InMemory::new(warp, self.piece_bytes)).collect());
         }
         if self.begin_block(index, warps.iter().map(Records::bytes)) { self.end_group() } else { Ok(()) }
@@ -224,16 +239,17 @@ impl FrameWriter<'_> {
 
     /// Adds a piece of each warp of a block to the open frame, and returns its size.
     fn add<'p>(&mut self, slice: impl Iterator<Item = &'p [u8]>) -> usize {
-        let frame = self.open.get_or_insert_with(|| FrameEncoder::new(&self.function.sites));
-        slice.for_each(|piece| frame.piece(&self.function.sites, piece));
-        frame.record_bytes
+        slice.for_each(|piece| self.encoder.piece(&self.function.sites, piece));
+        self.encoder.record_bytes
     }
 
     fn end_frame(&mut self) -> Result<bool> {
-        let Some(frame) = self.open.take() else { return Ok(false) };
+        if self.encoder.record_bytes == 0 {
+            return Ok(false);
+        }
         let output = &mut self.writer.output;
-        limits::SECTION_BYTES.check(frame.record_bytes).map_err(|cause| output.refusal(cause))?;
-        self.directory.frames.push(self.function.write_frame(&frame.finish(), output)?);
+        limits::SECTION_BYTES.check(self.encoder.record_bytes).map_err(|cause| output.refusal(cause))?;
+        self.directory.frames.push(self.function.write_frame(self.encoder.finish(), output)?);
         Ok(true)
     }
 

@@ -3,6 +3,8 @@
 mod blocks;
 mod code;
 mod columns;
+mod compression;
+mod deltas;
 mod directory;
 mod file;
 mod frame;
@@ -10,6 +12,7 @@ mod function;
 mod index;
 mod kernel_writer;
 mod operand;
+mod operand_encoder;
 mod output;
 mod path;
 mod reader;

@@ -4,15 +4,16 @@ use std::fs::File;
 use std::io::{self, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 
-use super::columns::{Column, Cursor};
+use super::columns::{Column, Contents, Cursor};
+use super::compression::{Compressor, Effort, EffortChoice, Prefix};
 use super::file::SectionFile;
 use super::index::Index;
 use super::reader::Reader;
-use super::section::{self, INDEX, Prefix};
+use super::section::{self, FRAME, INDEX};
 use super::written::{Bookmark, Written};
 use crate::common::input::Input;
-use crate::common::metadata;
 use crate::common::schema::Summary;
+use crate::common::{limits, metadata};
 use crate::files::StagedFile;
 use crate::{Error, Result};
 
@@ -26,6 +27,7 @@ pub struct Output {
     /// The index: each entry's distance from the one before.
     entries: Column,
     last_entry: u64,
+    compressor: Compressor,
 }
 
 impl Output {
@@ -36,8 +38,8 @@ impl Output {
             StagedFile::beside(path).and_then(|staged| Ok((staged.file().try_clone()?, Some(staged))))
         };
         let (file, staged) = opened.map_err(|error| Error::cannot_write(path, &error))?;
-        let (file, entries) = (BufWriter::new(file), Column::default());
-        let mut output = Self { path: path.to_owned(), file, staged, offset: 0, entries, last_entry: 0 };
+        let (file, entries, compressor) = (BufWriter::new(file), Column::default(), Compressor::default());
+        let mut output = Self { path: path.to_owned(), file, staged, offset: 0, entries, last_entry: 0, compressor };
         output.append(&section::file_header(0))?;
         output.flush()?;
         Ok(output)
@@ -49,14 +51,29 @@ impl Output {
     }
 
     /// Appends a section, and returns its offset.
-    pub fn section(&mut self, tag: u8, columns: &[Column], prefix: Prefix<'_>) -> Result<u64> {
-        let section = section::encode(tag, columns, prefix).map_err(|error| self.error(&error))?;
-        self.append(&section)
+    pub fn section(&mut self, tag: u8, columns: &[Column]) -> Result<u64> {
+        let contents = Contents::new(columns);
+        self.check_size(&contents)?;
+        let compressed = self.compressor.compress(&contents, Effort::UTMOST, None);
+        self.append(&section::encode(tag, 0, &compressed.map_err(|error| self.error(&error))?))
+    }
+
+    /// The same for a frame.
+    pub fn frame(&mut self, contents: &Contents, prefix: Option<&Prefix>, choice: &mut EffortChoice) -> Result<u64> {
+        self.check_size(contents)?;
+        let compressed =
+            choice.compress(contents.bytes.len(), |effort| self.compressor.compress(contents, effort, prefix));
+        let distance = prefix.map_or(0, |prefix| self.offset - prefix.offset);
+        self.append(&section::encode(FRAME, distance, &compressed.map_err(|error| self.error(&error))?))
+    }
+
+    fn check_size(&self, contents: &Contents) -> Result<()> {
+        limits::SECTION_BYTES.check(contents.bytes.len()).map_err(|cause| self.error(&io::Error::other(cause)))
     }
 
     /// Appends a section that the index lists.
     pub fn entry(&mut self, tag: u8, columns: &[Column]) -> Result<()> {
-        let offset = self.section(tag, columns, Prefix::default())?;
+        let offset = self.section(tag, columns)?;
         self.entries.unsigned(offset - std::mem::replace(&mut self.last_entry, offset));
         Ok(())
     }
@@ -92,7 +109,7 @@ impl Output {
     /// Appends the index, and points the file's header at it.
     pub fn finish(mut self, summary: &Summary) -> Result<()> {
         let columns = [Column(metadata::encode(summary)), std::mem::take(&mut self.entries)];
-        let index = self.section(INDEX, &columns, Prefix::default())?;
+        let index = self.section(INDEX, &columns)?;
         self.file.rewind().map_err(|error| self.error(&error))?;
         self.append(&section::file_header(index))?;
         self.flush()?;

@@ -42,6 +42,14 @@ impl PathModel {
         Self { end: 0, targets: vec![0; instructions + 1], lengths: vec![0; instructions], recent: [0; RECENT] }
     }
 
+    /// Forgets all runs.
+    pub fn restart(&mut self) {
+        self.targets.fill(0);
+        self.lengths.fill(0);
+        (self.end, self.recent) = (0, [0; RECENT]);
+    }
+
+    #[inline(always)]
     pub fn encode(&mut self, run: Run, columns: &mut PathColumns<Column>) {
         let mut symbol = self.encode_mask(run.mask.0, &mut columns.masks);
         if run.first != self.end {
@@ -80,26 +88,27 @@ impl PathModel {
         Ok(Run { first, length, mask: Mask(self.decode_mask(symbol & 31, &mut columns.masks)?) })
     }
 
+    #[inline(always)]
     fn encode_mask(&mut self, mask: u32, column: &mut Column) -> u8 {
-        let recent = self.recent;
-        let find = |is_it: &dyn Fn(u32) -> bool| recent.iter().position(|&old| is_it(old));
-        let supersets = (0..RECENT).filter(|&at| recent[at] & mask == mask && recent[at].count_ones() <= 24);
+        let recent = &self.recent;
         let symbol = if mask == 0 {
             return EMPTY;
         } else if mask == u32::MAX {
             return FULL;
-        } else if let Some(at) = find(&|old| old == mask) {
+        } else if mask == recent[0] {
+            return SAME;
+        } else if let Some(at) = find(recent, |old| old == mask) {
             self.promote(mask, at);
             return SAME + at as u8;
         } else if recent[0] ^ recent[1] == mask {
             DIFFERENCE
-        } else if let Some(at) = find(&|old| (old ^ mask).is_power_of_two()) {
+        } else if let Some(at) = find(recent, |old| (old ^ mask) & (old ^ mask).wrapping_sub(1) == 0) {
             column.byte((recent[at] ^ mask).trailing_zeros() as u8);
             ONE_LANE_OFF + at as u8
-        } else if let Some(at) = supersets.min_by_key(|&at| recent[at].count_ones().div_ceil(8)) {
-            let bits =
-                (0..).zip(Mask(recent[at]).lanes()).fold(0, |bits, (rank, lane)| bits | (mask >> lane & 1) << rank);
-            column.0.extend_from_slice(&bits.to_le_bytes()[..Mask(recent[at]).count().div_ceil(8)]);
+        } else if let Some(at) = cheapest_superset(recent, mask) {
+            let rank = |lane: usize| (recent[at] & !(!0 << lane)).count_ones();
+            let bits = Mask(mask).lanes().fold(0_u32, |bits, lane| bits | 1 << rank(lane));
+            column.first_of(&bits.to_le_bytes(), Mask(recent[at]).count().div_ceil(8));
             SUBSET + at as u8
         } else {
             column.0.extend_from_slice(&mask.to_le_bytes());
@@ -135,10 +144,26 @@ impl PathModel {
     }
 
     /// Puts `mask` first, in place of the one at `replaced`.
-    #[inline]
-    fn promote(&mut self, mut mask: u32, replaced: usize) {
-        for slot in &mut self.recent[..=replaced] {
-            mask = std::mem::replace(slot, mask);
+    #[inline(always)]
+    fn promote(&mut self, mask: u32, replaced: usize) {
+        let [a, b, c, d, e, f, g, _] = self.recent;
+        for (at, (slot, earlier)) in self.recent.iter_mut().zip([mask, a, b, c, d, e, f, g]).enumerate() {
+            *slot ^= (*slot ^ earlier) & ((at as i32 - 1 - replaced as i32) >> 31) as u32;
         }
     }
+}
+
+/// The position of the first mask that `is_wanted`. Masks are often random, so this and the next have no branches.
+#[inline(always)]
+fn find(recent: &[u32; RECENT], is_wanted: impl Fn(u32) -> bool) -> Option<usize> {
+    let found = (0..RECENT).fold(0, |found, at| found | u32::from(is_wanted(recent[at])) << at);
+    Mask(found).lanes().next()
+}
+
+/// The position of the first mask that has all lanes of `mask`, and needs the fewest bytes to pick them, if under four.
+#[inline(always)]
+fn cheapest_superset(recent: &[u32; RECENT], mask: u32) -> Option<usize> {
+    let bytes = |old: u32| old.count_ones().div_ceil(8) as usize | usize::from(old & mask != mask) << 2;
+    let best = (0..RECENT).fold(usize::MAX, |best, at| best.min(bytes(recent[at]) * RECENT + at));
+    (best / RECENT < 4).then_some(best % RECENT)
 }

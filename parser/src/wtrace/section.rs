@@ -1,14 +1,13 @@
 //! The container: a header, then tagged and checksummed sections, each of which holds one zstd frame.
 
 use std::cell::RefCell;
-use std::io::{self, Write};
 
 use nom::bytes::complete::tag;
 use nom::number::complete::{le_u8, le_u16, le_u32, le_u64};
 use nom::{IResult, Parser};
 use zstd::zstd_safe::{self, DCtx};
 
-use super::columns::{self, Column, Cursor, Decoded};
+use super::columns::{Column, Cursor, Decoded};
 use crate::common::{limits, metadata};
 
 pub const MAGIC: &[u8] = b"\x89WTRACE\n";
@@ -27,13 +26,6 @@ pub const RUN: u8 = b'R';
 pub const CAVEAT: u8 = b'w';
 /// The version of each of them.
 pub const SECTION_VERSION: u8 = 1;
-
-/// Frames beyond this size take most of the time of compression.
-const LARGE_FRAME_BYTES: usize = 64 << 10;
-/// The column of a frame that has one byte for each delta which could not be predicted.
-const LISTED_DELTAS: usize = 7;
-/// A column of this size is worth entropy tables of its own.
-const OWN_BLOCK_BYTES: usize = 512;
 
 /// The file's header. `index` is 0 until the file is finished.
 pub fn file_header(index: u64) -> Vec<u8> {
@@ -66,49 +58,18 @@ pub fn read_file_header(file: &[u8]) -> Decoded<Option<u64>> {
     }
 }
 
-/// Contents of an earlier section, which zstd may refer to as if they came just before.
-#[derive(Clone, Copy, Default)]
-pub struct Prefix<'a> {
-    /// How far before this section that one starts; 0 for none.
-    pub distance: u64,
-    pub contents: &'a [u8],
-}
-
-/// A whole section.
-pub fn encode(tag: u8, columns: &[Column], prefix: Prefix<'_>) -> io::Result<Vec<u8>> {
-    let directory = columns::directory(columns);
-    let size = columns.iter().chain([&directory]).map(|column| column.0.len()).sum::<usize>();
-    limits::SECTION_BYTES.check(size).map_err(io::Error::other)?;
+/// A whole section. Its prefix starts `prefix_distance` bytes before it, or is absent if that is 0.
+pub fn encode(tag: u8, prefix_distance: u64, compressed: &[u8]) -> Vec<u8> {
     let mut section = Column(vec![0; SECTION_HEADER_BYTES]);
-    section.unsigned(prefix.distance);
-    let mut encoder = zstd::Encoder::with_ref_prefix(section.0, level(tag, columns, size), prefix.contents)?;
-    encoder.set_pledged_src_size(Some(size as u64))?;
-    encoder.write_all(&directory.0)?;
-    for Column(column) in columns {
-        let is_large = column.len() >= OWN_BLOCK_BYTES && prefix.distance == 0;
-        encoder.write_all(column)?;
-        if is_large {
-            encoder.flush()?;
-        }
-    }
-    let mut section = encoder.finish()?;
+    section.unsigned(prefix_distance);
+    let mut section = [&section.0, compressed].concat();
     let (header, payload) = section.split_at_mut(SECTION_HEADER_BYTES);
     header[..2].copy_from_slice(&[tag, SECTION_VERSION]);
     header[2..6].copy_from_slice(&(payload.len() as u32).to_le_bytes());
     header[6..10].copy_from_slice(&crc32fast::hash(payload).to_le_bytes());
     let check = header_check(header);
     header[10..].copy_from_slice(&check.to_le_bytes());
-    Ok(section)
-}
-
-/// How hard zstd should search the `size` bytes of a section.
-fn level(tag: u8, columns: &[Column], size: usize) -> i32 {
-    match columns.get(LISTED_DELTAS).filter(|_| tag == FRAME && size > LARGE_FRAME_BYTES) {
-        // There is nothing to find in random addresses.
-        Some(Column(listed)) if listed.len() > size / 3 => 1,
-        Some(_) => 6,
-        None => 9,
-    }
+    section
 }
 
 fn header_check(header: &[u8]) -> u16 {
@@ -157,7 +118,7 @@ impl Section {
         Ok(Self { offset, header, bytes })
     }
 
-    /// The [`Prefix::distance`] and the zstd frame of a section that must have this tag.
+    /// The distance back to the prefix, and the zstd frame of a section that must have this tag.
     pub fn payload(&self, tag: u8) -> Decoded<(u64, &[u8])> {
         let (expected, Header { version, .. }) = (char::from(tag), self.header);
         if self.header.tag != tag {

@@ -1,11 +1,11 @@
 //! What is remembered of each *site*, a memory operand of a static instruction, to predict its next addresses.
 
+use std::mem::replace;
 use std::ops::Range;
 
+use super::deltas::Places;
 use super::shared_deltas::SharedPattern;
 use crate::{Addresses, Code, Mask, Run, WARP_SIZE};
-
-pub type Deltas = [i64; WARP_SIZE - 1];
 
 /// How many of the latest operands a site can be linked to.
 pub const RECENT: usize = 8;
@@ -65,7 +65,9 @@ pub enum Written {
     Shared(SharedPattern),
 }
 
+/// The fields that every operand uses come first, so that they share the host's cache lines.
 #[derive(Clone, Debug)]
+#[repr(C, align(64))]
 pub struct Site {
     pub mask: Mask,
     pub base: u64,
@@ -83,13 +85,13 @@ pub struct Site {
     pub offset: u64,
     /// Where the decoder last wrote its addresses, unless they were a plain stride.
     pub written: Option<Written>,
-    pub deltas: Deltas,
+    pub deltas: Places,
 }
 
 impl Site {
     /// The addresses that it last had.
     #[inline]
-    pub fn addresses<'a>(&'a self, scratch: &'a mut Deltas) -> Addresses<'a> {
+    pub fn addresses<'a>(&'a self, scratch: &'a mut Places) -> Addresses<'a> {
         let base = self.base;
         match self.pattern {
             Pattern::PerLane(stride) if stride != 0 && self.mask.has_holes() => {
@@ -113,26 +115,52 @@ impl Site {
         }
     }
 
-    /// The base and deltas of its last addresses in the lanes of `mask`, scaled; nothing unless all of them executed.
-    pub fn follow(&self, mask: Mask, shift: i8, deltas: &mut Deltas) -> Option<u64> {
+    /// Takes its last addresses in the lanes of `mask`, scaled. Visits the rank and the size of each of their deltas, and
+    /// gives their base. There is none unless all those lanes executed.
+    #[inline(always)]
+    pub fn follow(&self, mask: Mask, shift: i8, mut visit: impl FnMut(usize, i64)) -> Option<u64> {
         if mask.0 & !self.mask.0 != 0 {
             return None;
         }
         let (left, right) = (shift.max(0) as u32 % 64, u32::from(shift.min(0).unsigned_abs()) % 64);
         if (mask, self.pattern, right) == (self.mask, Pattern::Irregular, 0) {
-            *deltas = self.deltas.map(|delta| delta << left);
+            self.deltas[..mask.count() - 1].iter().enumerate().for_each(|(rank, delta)| visit(rank, delta << left));
             return Some(self.base << left);
         }
-        let mut by_rank = [0; WARP_SIZE];
-        self.addresses(deltas).decode(self.mask, &mut by_rank);
-        let executed = self.mask.lanes().zip(&by_rank).filter(|(lane, _)| mask.0 >> lane & 1 != 0);
-        let mut scaled = executed.map(|(_, address)| address << left >> right);
-        let base = scaled.next()?;
+        let (mut by_lane, mut lanes) = ([0; WARP_SIZE], mask.lanes());
+        self.addresses_by_lane(&mut by_lane);
+        let scaled = |lane: usize| by_lane[lane % WARP_SIZE] << left >> right;
+        let base = scaled(lanes.next()?);
         let mut previous = base;
-        for (delta, address) in deltas.iter_mut().zip(scaled) {
-            *delta = address.wrapping_sub(std::mem::replace(&mut previous, address)) as i64;
+        for (rank, lane) in lanes.enumerate() {
+            visit(rank % WARP_SIZE, scaled(lane).wrapping_sub(previous) as i64);
+            previous = scaled(lane);
         }
         Some(base)
+    }
+
+    /// Gives each lane that executed its last address.
+    #[inline(always)]
+    fn addresses_by_lane(&self, addresses: &mut [u64; WARP_SIZE]) {
+        let mut address = self.base;
+        match self.pattern {
+            Pattern::PerLane(stride) => {
+                for (lane, slot) in addresses.iter_mut().enumerate() {
+                    *slot = self.origin.wrapping_add((lane as u64).wrapping_mul(stride as u64));
+                }
+            }
+            Pattern::Irregular if self.mask == Mask::FULL => {
+                for (slot, &delta) in addresses.iter_mut().zip(&self.deltas) {
+                    (*slot, address) = (address, address.wrapping_add_signed(delta));
+                }
+            }
+            pattern => {
+                for (lane, &listed) in self.mask.lanes().zip(&self.deltas) {
+                    let delta = if let Pattern::PerRank(stride) = pattern { stride } else { listed };
+                    (addresses[lane], address) = (address, address.wrapping_add_signed(delta));
+                }
+            }
+        }
     }
 }
 
@@ -149,6 +177,19 @@ pub struct SiteModel {
     pub piece: u32,
     /// How far the last operand's origin moved.
     pub last_step: i64,
+    /// That origin.
+    pub last_origin: u64,
+}
+
+/// How an operand's origin has moved, beside what could have been predicted.
+#[derive(Clone, Copy)]
+pub struct Move {
+    pub step: i64,
+    /// The step before it at the same site, and that of the operand before it.
+    pub own_step: i64,
+    pub last_step: i64,
+    /// The distance from that operand's origin.
+    pub gap: i64,
 }
 
 impl SiteModel {
@@ -164,10 +205,17 @@ impl SiteModel {
             link: Link::default(),
             offset: 0,
             written: None,
-            deltas: [0; WARP_SIZE - 1],
+            deltas: [0; WARP_SIZE],
         };
         let positions = vec![0; sites.before[sites.instructions()] as usize];
-        Self { positions, sites: vec![blank], recent: [0; RECENT], operands: 0, piece: 0, last_step: 0 }
+        Self { positions, sites: vec![blank], recent: [0; RECENT], operands: 0, piece: 0, last_step: 0, last_origin: 0 }
+    }
+
+    /// Forgets all operands.
+    pub fn restart(&mut self) {
+        self.positions.fill(0);
+        self.sites.truncate(1);
+        (self.recent, self.operands, self.piece, self.last_step, self.last_origin) = ([0; RECENT], 0, 0, 0, 0);
     }
 
     /// The position of the site of the operand `age` before the latest.
@@ -176,16 +224,29 @@ impl SiteModel {
         self.recent[self.operands.wrapping_sub(age) % RECENT]
     }
 
-    /// The position of a site. A new one starts as a copy of the latest, which unrolled code makes a good guess.
-    #[inline]
+    /// The site that a new link's first byte stands for: the operand's `own`, or a recent one.
+    #[inline(always)]
+    pub fn linked(&self, own: usize, choice: usize) -> usize {
+        choice.checked_sub(1).map_or(own, |age| self.recent(age))
+    }
+
+    /// The position of a site.
+    #[inline(always)]
     pub fn position(&mut self, site: usize) -> usize {
         if self.positions[site] == 0 {
-            let (latest, position) = (&self.sites[self.recent(0)], self.sites.len());
-            let link = Link { site: position, shift: 0 };
-            self.sites.push(Site { entry: latest.origin, piece: 0, link, offset: 0, ..latest.clone() });
-            self.positions[site] = position as u32;
+            self.positions[site] = self.add_site();
         }
         self.positions[site] as usize
+    }
+
+    /// A new site starts as a copy of the latest, which unrolled code makes a good guess.
+    #[inline(never)]
+    fn add_site(&mut self) -> u32 {
+        let (latest, position) = (self.recent(0), self.sites.len());
+        self.sites.extend_from_within(latest..=latest);
+        let site = &mut self.sites[position];
+        (site.entry, site.piece, site.link, site.offset) = (site.origin, 0, Link { site: position, shift: 0 }, 0);
+        position as u32
     }
 
     /// Where a site's next step starts from, and how long the last such step was.
@@ -196,15 +257,20 @@ impl SiteModel {
     }
 
     /// Records an operand, whose pattern is already set.
-    #[inline]
-    pub fn advance(&mut self, position: usize, mask: Mask, origin: u64) {
-        self.last_step = origin.wrapping_sub(self.reference(position).0) as i64;
+    #[inline(always)]
+    pub fn advance(&mut self, position: usize, mask: Mask, origin: u64) -> Move {
         let site = &mut self.sites[position];
-        let is_entry = std::mem::replace(&mut site.piece, self.piece) != self.piece;
-        site.steps[usize::from(is_entry)] = self.last_step;
-        site.entry = if is_entry { origin } else { site.entry };
+        let (reference, own_step) = if site.piece == self.piece {
+            (site.origin, &mut site.steps[0])
+        } else {
+            site.piece = self.piece;
+            (replace(&mut site.entry, origin), &mut site.steps[1])
+        };
+        let step = origin.wrapping_sub(reference) as i64;
+        let (own_step, last_step) = (replace(own_step, step), replace(&mut self.last_step, step));
         (site.mask, site.origin, site.base) = (mask, origin, origin.wrapping_add(site.lead(mask)));
         self.operands += 1;
         self.recent[self.operands % RECENT] = position;
+        Move { step, own_step, last_step, gap: origin.wrapping_sub(replace(&mut self.last_origin, origin)) as i64 }
     }
 }

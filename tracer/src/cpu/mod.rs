@@ -49,8 +49,20 @@ pub(crate) fn run(
     recorder: &mut Recorder<'_>,
 ) -> Result<ExitStatus> {
     let (gpu, server) = (gpu.map(gpu_named).transpose()?, Server::new()?);
+    keep_freed_memory();
     api::stand_in::install(server.folder(), program)?;
     server.run(program, signal_source, &mut api::Api::new(gpu, options), recorder)
+}
+
+/// Each launch makes its warps and their records anew. If glibc gave that memory back to the system after every launch,
+/// the page faults would take a tenth of the time of a kernel with many resident blocks.
+fn keep_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: these calls have no preconditions. If they fail, the capture is only slower.
+    unsafe {
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 20);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 32 << 20);
+    }
 }
 
 /// Finds a preset by its name, or by an architecture such as `sm_86`.

@@ -207,14 +207,11 @@ impl Current<'_, '_> {
                 let blocks = sampler.blocks(&grid.launch, &program.code, device.resident_blocks(&grid.launch));
                 blocks.filter(|_| !device.modules[grid.kernel.module].has_device_launches())
             });
-            let run = |writer: &mut KernelWriter<'_>| {
-                let Some(blocks) = sample else {
-                    return execute(device, &grid, &program, Some(writer), self.host, &notifier);
-                };
-                let mut sink = SampleSink { writer, blocks, warp_instructions: 0 };
-                let end = execute(device, &grid, &program, Some(&mut sink), self.host, &notifier);
-                sink.writer.mark_sampled(sink.warp_instructions);
-                end
+            let run = |writer: &mut KernelWriter<'_>| match sample {
+                Some(blocks) => {
+                    execute(device, &grid, &program, Some(&mut SampleSink { writer, blocks }), self.host, &notifier)
+                }
+                None => execute(device, &grid, &program, Some(writer), self.host, &notifier),
             };
             self.recorder.record(&grid.launch, &program.code, &gpu, run)?
         } else {

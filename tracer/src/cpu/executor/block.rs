@@ -65,7 +65,12 @@ impl Footprint {
     }
 
     pub(super) fn bytes(self) -> u64 {
-        self.shared_bytes + self.warps * 32 * self.stack_bytes
+        self.shared_bytes + self.warps * 32 * self.stack_stride()
+    }
+
+    /// An odd number of the host's cache lines, so that the stacks of a warp do not all fall in one set of its cache.
+    fn stack_stride(self) -> u64 {
+        self.stack_bytes.next_multiple_of(64) | 64
     }
 }
 
@@ -85,16 +90,25 @@ impl Block {
     /// Makes slot number `slot` of a launch.
     pub(super) fn new(setup: &Setup<'_>, slot: u64) -> Self {
         let footprint = setup.footprint;
-        let Footprint { shared_bytes, stack_bytes, .. } = footprint;
+        let (Footprint { shared_bytes, stack_bytes, .. }, stack_stride) = (footprint, footprint.stack_stride());
         let (memory, shape) = (Location::SCRATCH.plus(slot * footprint.bytes()), setup.launch.block);
         // The blocks of a cluster have neighbouring slots, in the order of their ranks.
         let (ranks, rank_stride) = (setup.launch.blocks_per_cluster(), footprint.bytes());
         let first_shared = Location::SCRATCH.plus(slot / ranks * ranks * rank_stride);
         let (rank, ranks) = ((slot % ranks) as u32, ranks as u32);
         let warp = |warp: u64| {
-            let stacks = memory.plus(shared_bytes + warp * 32 * stack_bytes);
-            let windows =
-                Windows { shared: memory, shared_bytes, rank, ranks, first_shared, rank_stride, stacks, stack_bytes };
+            let stacks = memory.plus(shared_bytes + warp * 32 * stack_stride);
+            let windows = Windows {
+                shared: memory,
+                shared_bytes,
+                rank,
+                ranks,
+                first_shared,
+                rank_stride,
+                stacks,
+                stack_bytes,
+                stack_stride,
+            };
             let threads: [Dim3; 32] = std::array::from_fn(|lane| shape.position_of(warp * 32 + lane as u64));
             let thread = [threads.map(|at| at.x), threads.map(|at| at.y), threads.map(|at| at.z)];
             let place = Place { thread, warp: warp as u32, slots: setup.max_warps_per_sm, windows, ..Place::default() };
@@ -125,7 +139,9 @@ impl Block {
         let (cluster, _) = launch.place_in_cluster(index);
         let sms = u64::from(setup.sms);
         let (sm, first_slot) = ((seat % sms) as u32, (seat / sms * launch.warps_per_block()) as u32);
+        let is_recorded = setup.recorded_blocks.iter().any(|blocks| blocks.contains(&index));
         for warp in &mut self.warps {
+            warp.is_recorded = is_recorded;
             (warp.place.block, warp.place.sm, warp.place.slot) = (position, sm, first_slot + warp.place.warp);
             warp.restart(setup, !0 >> 32_u32.saturating_sub(threads - 32 * warp.place.warp), cluster, now);
             state.waits.queue.push(now, Next::Warp(warp.flow.waiter.id));
@@ -138,12 +154,12 @@ impl Block {
         if !std::mem::take(&mut self.is_used) {
             return;
         }
-        let (Windows { shared, shared_bytes, stacks, stack_bytes, .. }, depth) =
+        let (Windows { shared, shared_bytes, stacks, stack_bytes, stack_stride, .. }, depth) =
             (self.warps[0].place.windows, stack_depth.next_multiple_of(4));
         memory.wipe(shared, shared_bytes);
         if depth > 0 {
-            (1..=32 * self.warps.len() as u64)
-                .for_each(|thread| memory.wipe(stacks.plus(thread * stack_bytes - depth), depth));
+            (0..32 * self.warps.len() as u64)
+                .for_each(|thread| memory.wipe(stacks.plus(thread * stack_stride + stack_bytes - depth), depth));
         }
     }
 

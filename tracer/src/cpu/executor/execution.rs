@@ -75,7 +75,7 @@ impl<'a> Execution<'a> {
         device.runtime.assertions.clear();
         device.runtime.called.clear();
         Self {
-            setup: Setup::new(device, grid, program, sink.is_some()),
+            setup: Setup::new(device, grid, program, sink.as_ref().map_or_else(Vec::new, |sink| sink.wanted_blocks())),
             device,
             grid,
             state: LaunchState { activity, ..LaunchState::default() },
@@ -123,6 +123,8 @@ impl<'a> Execution<'a> {
             }
         }
         self.advance_device_clock();
+        let instructions = self.state.instructions - self.state.dropped_instructions;
+        self.sink.iter_mut().for_each(|sink| sink.finish_launch(instructions));
         Ok(Progress::Finished)
     }
 

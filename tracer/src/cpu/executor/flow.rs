@@ -1,5 +1,6 @@
 //! The instructions that steer a warp: branches, barriers, yields, and exchanges between its paths.
 
+use warpline_parser::vectors::with_wide_vectors;
 use warpline_parser::{Detail, Mask};
 
 use super::Program;
@@ -37,10 +38,10 @@ impl Flow {
         (self.futile_yields, self.arrived, self.arrived_in_cluster) = (0, [0; 16], 0);
     }
 
-    #[inline]
+    /// The step's mask has only the lanes in which the instruction's condition holds.
+    #[inline(always)]
     pub(super) fn steer(&mut self, control: &Control, turn: &mut Turn<'_>, step: &mut Step<'_>) -> Result<(), Stop> {
         let program = turn.program;
-        step.mask &= step.test(control.condition());
         let (paths, lanes) = (&mut self.paths, step.mask);
         if lanes == 0 && !matches!(control, Control::JumpTogether { .. }) {
             return Ok(());
@@ -53,7 +54,7 @@ impl Flow {
                     Agreement::All => lanes == step.mask,
                     Agreement::Any => lanes != 0,
                     Agreement::Convergence { lanes: wanted, converged } => {
-                        let wanted = step.read(wanted)[step.first_lane()] & paths.live;
+                        let wanted = step.read_first(wanted) & paths.live;
                         ((wanted | step.mask) & !lanes == 0) == converged
                     }
                 };
@@ -81,7 +82,7 @@ impl Flow {
             }
             Control::Barrier { mode, number, threads, packed, vote } => {
                 let is_in_code = number.constant().is_some() && threads.constant().is_some();
-                let [number, threads] = [number, threads].map(|source| step.read(source)[step.first_lane()]);
+                let (number, threads) = (step.read_first(number), step.read_first(threads));
                 let (number, threads) = (number as u8 % 16, if packed { threads >> 16 } else { threads } % 4096);
                 if !is_in_code {
                     step.detail.values = vec![vec![number.into()], vec![threads.into()]];
@@ -174,30 +175,41 @@ impl Flow {
     }
 }
 
+#[inline(always)]
 fn jump(paths: &mut Paths, program: &Program, target: Target, step: &Step<'_>) -> Result<(), Stop> {
-    let path_to = |address: u64, lanes: u32| match program.index_at(address) {
-        Some(next) => Ok(Path { next, lanes }),
-        None => Err(Stop::DriverCall { address, lanes }),
-    };
-    let Some(register) = target.register else {
-        return path_to(target.base, step.mask).map(|path| paths.branch(path.lanes, path.next));
-    };
-    let (offsets, mut lanes, mut targets) = (step.read_wide(register), step.mask, Vec::new());
-    while let Some(lane) = Mask(lanes).lanes().next() {
-        let group = lanes & lanes_where(|other| offsets[other] == offsets[lane]);
-        let address = target.base.wrapping_add(offsets[lane]);
-        match path_to(address, group) {
-            Ok(path) => targets.push(path),
-            Err(call) if group == step.mask => return Err(call),
-            Err(_) => {
-                return Err(Stop::Fault(Fault::new(
-                    lane,
-                    format_args!("jumps to {address:#x}, where there is no code"),
-                )));
-            }
+    let (mut address, lanes) = (target.base, step.mask);
+    if let Some(register) = target.register {
+        let (low, high, first) = (step.read(register.low), step.read(register.high), step.first_lane());
+        if lanes & lanes_where(|lane| (low[lane] ^ low[first]) | (high[lane] ^ high[first]) != 0) != 0 {
+            return with_wide_vectors(
+                #[inline(always)]
+                || scatter(paths, program, target.base, lanes, [&low, &high]),
+            );
         }
-        lanes &= !group;
+        address = address.wrapping_add(u64::from(high[first]) << 32 | u64::from(low[first]));
     }
-    paths.scatter(&targets);
+    let Some(next) = program.index_at(address) else { return Err(Stop::DriverCall { address, lanes }) };
+    paths.branch(lanes, next);
+    Ok(())
+}
+
+/// A jump whose `lanes` add different offsets to its `base`.
+#[inline(always)]
+fn scatter(
+    paths: &mut Paths,
+    program: &Program,
+    base: u64,
+    mut lanes: u32,
+    [low, high]: [&Lanes; 2],
+) -> Result<(), Stop> {
+    let (mut targets, mut count) = ([Path::default(); 32], 0);
+    while let Some(lane) = Mask(lanes).lanes().next() {
+        let group = lanes & lanes_where(|other| (low[other] ^ low[lane]) | (high[other] ^ high[lane]) == 0);
+        let address = base.wrapping_add(u64::from(high[lane]) << 32 | u64::from(low[lane]));
+        let wild = || Stop::Fault(Fault::new(lane, format_args!("jumps to {address:#x}, where there is no code")));
+        targets[count] = Path { next: program.index_at(address).ok_or_else(wild)?, lanes: group };
+        (count, lanes) = (count + 1, lanes & !group);
+    }
+    paths.scatter(&targets[..count]);
     Ok(())
 }

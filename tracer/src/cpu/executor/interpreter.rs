@@ -1,45 +1,52 @@
 //! The loop that executes a warp's instructions, and keeps them in order of time with those of other warps.
 
 use warpline_parser::Detail;
+use warpline_parser::vectors::with_wide_vectors;
 
 use super::Program;
 use super::flow::Flow;
 use super::pace::{Pace, Role};
 use super::turn::{Stop, TURN_INSTRUCTIONS, Turn, add_detail};
 use super::waits::Executed;
-use crate::cpu::isa::{Action, PhaseCheck};
+use crate::cpu::isa::{Action, Operation, PhaseCheck};
 use crate::cpu::machine::{Fault, Path, Step};
 
 impl Flow {
     /// Executes instructions until the turn ends.
     pub(super) fn interpret(&mut self, turn: &mut Turn<'_>, step: &mut Step<'_>) -> Stop {
         match &turn.program.pacing {
-            Some(pacing) => self.execute::<true>(&pacing.paces, turn, step),
-            None => self.execute::<false>(&[], turn, step),
+            Some(pacing) => with_wide_vectors(
+                #[inline(always)]
+                || self.execute::<true>(&pacing.paces, turn, step),
+            ),
+            None => with_wide_vectors(
+                #[inline(always)]
+                || self.execute::<false>(&[], turn, step),
+            ),
         }
     }
 
     /// Only a kernel that is `PACED` has `paces`. The others are spared all that they are for.
+    #[inline(always)]
     fn execute<const PACED: bool>(&mut self, paces: &[Pace], turn: &mut Turn<'_>, step: &mut Step<'_>) -> Stop {
         let operations = &turn.program.operations[..];
         loop {
-            let Path { next: index, lanes } = self.paths.active;
+            let Path { next: mut first, lanes } = self.paths.active;
             if lanes == 0 {
                 return Stop::Turn;
             }
+            let index = compute_stretch(operations, first, lanes, step);
+            if PACED && first < index {
+                for earlier in first..index {
+                    self.issue(earlier, &paces[earlier as usize], turn, step);
+                }
+                turn.note(first..index, lanes, step);
+                (first, self.paths.active.next) = (index, index);
+            }
             let Some(operation) = operations.get(index as usize) else {
+                turn.last_index = index.saturating_sub(1);
                 return Stop::Fault(Fault::new(lanes.trailing_zeros() as usize, "runs off the end of its code"));
             };
-            if !PACED && operation.stretch > 0 {
-                (step.mask, self.paths.active.next) = (lanes, index + operation.stretch);
-                turn.begin(index, operation.stretch, step);
-                for operation in &operations[index as usize..][..operation.stretch as usize] {
-                    if let Action::Compute(execute) = &operation.action {
-                        execute(step);
-                    }
-                }
-                continue;
-            }
             step.mask = lanes & step.test(operation.guard);
             if PACED
                 && let Action::CheckPhase(check) = &operation.action
@@ -51,10 +58,16 @@ impl Flow {
                 return Stop::Turn;
             }
             self.paths.active.next = index.wrapping_add(1);
-            turn.begin(index, 1, step);
+            if step.mask != lanes && first < index {
+                turn.note(first..index, lanes, step);
+                first = index;
+            }
+            turn.note(first..index + 1, step.mask, step);
+            let role = if PACED { paces[index as usize].role } else { Role::None };
+            // With more cases, this would be a jump through a table, which the host predicts less well than tests.
             match &operation.action {
-                Action::Unsupported(cause) => return Stop::Unsupported(cause.clone()),
                 Action::Control(control) => {
+                    step.mask &= step.test(operation.condition);
                     if let Err(stop) = self.steer(control, turn, step) {
                         return stop;
                     }
@@ -64,10 +77,10 @@ impl Flow {
                         return Stop::Turn;
                     }
                 }
-                _ if step.mask == 0 => {}
+                Action::Compute(_) | Action::Access(_) if step.mask == 0 => {}
                 Action::Compute(execute) => {
                     execute(step);
-                    if PACED && let role @ Role::Clock { .. } = paces[index as usize].role {
+                    if let Role::Clock { .. } = role {
                         self.follow(index, role, 0, turn, step);
                     }
                 }
@@ -77,27 +90,42 @@ impl Flow {
                         return Stop::Fault(fault);
                     }
                     if PACED || cache_policy != 0 {
-                        let role = if PACED { paces[index as usize].role } else { Role::None };
                         self.follow(index, role, cache_policy, turn, step);
                     }
-                    if let Some(stray) = step.activity.stray.take() {
+                    if step.activity.stray.is_some()
+                        && let Some(stray) = step.activity.stray.take()
+                    {
                         return Stop::Stray(stray);
                     } else if PACED && self.waiter.has_polled {
                         return Stop::Turn;
                     }
                 }
-                Action::CheckPhase(check) => match self.check_phase(check, index, turn, step) {
-                    Err(fault) => return Stop::Fault(fault),
-                    Ok(()) if self.waiter.has_polled => return Stop::Turn,
-                    Ok(()) => {}
-                },
-                Action::Exchange(exchange) => self.exchange(turn.program, exchange, step),
+                rare => {
+                    if let Some(stop) = self.execute_rare(rare, index, turn, step) {
+                        return stop;
+                    }
+                }
             }
         }
     }
 
+    /// The other kinds of action. Says why the turn ends, if it does.
+    #[inline(never)]
+    fn execute_rare(&mut self, action: &Action, index: u32, turn: &mut Turn<'_>, step: &mut Step<'_>) -> Option<Stop> {
+        match action {
+            Action::Unsupported(cause) => return Some(Stop::Unsupported(cause.clone())),
+            Action::Exchange(exchange) if step.mask != 0 => self.exchange(turn.program, exchange, step),
+            Action::CheckPhase(check) if step.mask != 0 => {
+                let fault = self.check_phase(check, index, turn, step).err();
+                return fault.map(Stop::Fault).or(self.waiter.has_polled.then_some(Stop::Turn));
+            }
+            _ => {}
+        }
+        None
+    }
+
     /// Moves the warp's time on to an instruction, and says whether it may execute that before other warps go on.
-    #[inline]
+    #[inline(always)]
     fn issue(&mut self, index: u32, pace: &Pace, turn: &mut Turn<'_>, step: &mut Step<'_>) -> bool {
         let waiter = &mut self.waiter;
         waiter.timer.await_operands(pace);
@@ -128,7 +156,6 @@ impl Flow {
         true
     }
 
-    #[inline(never)]
     fn check_phase(
         &mut self,
         check: &PhaseCheck,
@@ -174,4 +201,24 @@ impl Flow {
         detail.cache_policy = cache_policy;
         add_detail(detail, step);
     }
+}
+
+/// Executes the instructions from `first` on that only compute, in all `lanes`. Gives the index of the next one.
+#[inline(always)]
+fn compute_stretch(operations: &[Operation], first: u32, lanes: u32, step: &mut Step<'_>) -> u32 {
+    let rest = operations.get(first as usize..).unwrap_or_default();
+    let length = rest.first().map_or(0, |operation| operation.stretch);
+    step.mask = lanes;
+    for chunk in rest[..length as usize].chunks(32) {
+        // The host remembers only a few targets for each indirect call, and a wrong guess costs more than the
+        // instruction does. So each position has a call of its own.
+        macro_rules! execute {
+            ($($position:literal)*) => {$(
+                let Some(Operation { action: Action::Compute(execute), .. }) = chunk.get($position) else { break };
+                execute(step);
+            )*};
+        }
+        execute!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31);
+    }
+    first + length
 }

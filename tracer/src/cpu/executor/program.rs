@@ -10,7 +10,7 @@ use warpline_parser::{Class, Code, Opcode, Register};
 use warpline_sim_core::Gpu;
 
 use super::Module;
-use super::pace::Pacing;
+use super::pace::{Pacing, Role};
 use crate::cpu::isa::{Action, Linkage, Operation};
 use crate::cpu::machine::Predicate;
 use crate::error::{Error, Result};
@@ -25,8 +25,8 @@ pub(crate) struct Program {
     pub(super) operations: Vec<Operation>,
     pub(super) pacing: Option<Pacing>,
     pub(super) highest_register: u8,
-    /// How many uniform registers it may use.
-    pub(super) uniform_registers: usize,
+    /// The numbers of the uniform registers that it may write.
+    pub(super) uniform_registers: Range<usize>,
     /// Whether its blocks may run ahead of their turn: their course does not depend on time, and a journal can follow
     /// their accesses.
     pub(super) can_run_ahead: bool,
@@ -65,12 +65,6 @@ impl Program {
             }));
         }
         let registers = code.instructions.iter().flat_map(|at| at.destinations.iter().chain(&at.sources));
-        // An operand names the first of up to eight registers.
-        let uniform_end = |&register: &Register| match register {
-            Register::Uniform(number) if !register.is_constant() => Some(usize::from(number) + 8),
-            _ => None,
-        };
-        let uniform_registers = registers.clone().filter_map(uniform_end).max().unwrap_or(0);
         let numbers = registers.filter_map(|&register| match register {
             Register::General(number) if !register.is_constant() => Some(number),
             _ => None,
@@ -79,11 +73,11 @@ impl Program {
         // kept after the last register.
         let needs_all =
             code.instructions.iter().any(|at| at.opcode.contains("GMMA") || at.opcode.starts_with("RPCMOV"));
-        find_stretches(&mut operations, &code);
         let pacing = Pacing::of(&code, gpu);
+        find_stretches(&mut operations, &code, pacing.as_ref());
         let mut classes = code.instructions.iter().map(|at| Opcode::parse(&at.opcode).class);
         Ok(Self {
-            uniform_registers,
+            uniform_registers: uniform_registers(&code),
             can_run_ahead: pacing.is_none()
                 && !classes.any(|class| matches!(class, Class::Texture | Class::Asynchronous)),
             setbacks: AtomicU32::new(0),
@@ -125,11 +119,24 @@ impl Program {
     }
 }
 
-fn find_stretches(operations: &mut [Operation], code: &Code) {
+fn uniform_registers(code: &Code) -> Range<usize> {
+    let named = code.instructions.iter().flat_map(|instruction| {
+        // An operand names the first of its registers. Only sources can be wider than this.
+        let width = if instruction.opcode.contains(".128") { 4 } else { 2 };
+        instruction.destinations.iter().chain(&instruction.sources).filter_map(move |&register| match register {
+            Register::Uniform(number) if !register.is_constant() => Some(number.into()..usize::from(number) + width),
+            _ => None,
+        })
+    });
+    named.reduce(|all, more| all.start.min(more.start)..all.end.max(more.end)).unwrap_or_default()
+}
+
+fn find_stretches(operations: &mut [Operation], code: &Code, pacing: Option<&Pacing>) {
     let mut stretch = 0;
-    for (operation, instruction) in operations.iter_mut().zip(&code.instructions).rev() {
+    for (index, (operation, instruction)) in operations.iter_mut().zip(&code.instructions).enumerate().rev() {
+        let has_role = pacing.is_some_and(|pacing| pacing.paces[index].role != Role::None);
         let only_computes = matches!(operation.action, Action::Compute(_)) && instruction.address_operands == 0;
-        stretch = if only_computes && operation.guard == Predicate::TRUE { stretch + 1 } else { 0 };
+        stretch = if only_computes && !has_role && operation.guard == Predicate::TRUE { stretch + 1 } else { 0 };
         operation.stretch = stretch;
     }
 }

@@ -1,5 +1,7 @@
 //! What all warps of a launch share: the part that never changes, which any thread may see, and the part that does.
 
+use std::ops::Range;
+
 use warpline_parser::Launch;
 
 use super::block::Footprint;
@@ -19,15 +21,20 @@ pub(super) struct Setup<'a> {
     pub(super) max_resident: u64,
     /// How many warps share a scheduler.
     pub(super) sharers: u8,
-    /// Whether warps keep what they execute for the trace.
-    pub(super) records: bool,
+    /// The blocks whose warps keep what they execute for the trace.
+    pub(super) recorded_blocks: Vec<Range<u64>>,
     pub(super) sms: u32,
     pub(super) max_warps_per_sm: u32,
     pub(super) clock_mhz: u32,
 }
 
 impl<'a> Setup<'a> {
-    pub(super) fn new(device: &mut Device, grid: &'a Grid, program: &'a Program, records: bool) -> Self {
+    pub(super) fn new(
+        device: &mut Device,
+        grid: &'a Grid,
+        program: &'a Program,
+        recorded_blocks: Vec<Range<u64>>,
+    ) -> Self {
         let (launch, footprint) = (&grid.launch, Footprint::of(grid, device));
         let (ranks, room) = (launch.blocks_per_cluster(), Location::SCRATCH_BYTES / footprint.bytes().max(1));
         let max_resident = (device.resident_blocks(launch).min(room) / ranks).max(1) * ranks;
@@ -42,7 +49,7 @@ impl<'a> Setup<'a> {
             footprint,
             max_resident,
             sharers: (blocks_per_sm * launch.warps_per_block()).div_ceil(sub_cores) as u8,
-            records,
+            recorded_blocks,
             sms: device.properties.sms,
             max_warps_per_sm: device.properties.max_warps_per_sm,
             clock_mhz: device.properties.clock_mhz,
@@ -72,4 +79,6 @@ pub(super) struct LaunchState {
     pub(super) journal: Option<Journal>,
     /// All that they have executed, failed polls included.
     pub(super) instructions: u64,
+    /// Those of the failed polls, which the trace leaves out.
+    pub(super) dropped_instructions: u64,
 }

@@ -8,6 +8,11 @@ use crate::error::Result;
 
 /// Hears what each warp of a launch executes. Warps and blocks interleave in any way.
 pub(crate) trait Sink {
+    /// The blocks that it wants to hear of. The others run without making records.
+    fn wanted_blocks(&self) -> Vec<Range<u64>> {
+        std::iter::once(0..u64::MAX).collect()
+    }
+
     /// Takes the next piece of a warp.
     fn push(&mut self, block: u64, warp: u32, recorded: Recorded<'_>) -> Result<()>;
 
@@ -15,6 +20,9 @@ pub(crate) trait Sink {
     fn finish_block(&mut self, _block: u64) -> Result<()> {
         Ok(())
     }
+
+    /// The launch has ended. A trace of all its blocks would have this many instructions.
+    fn finish_launch(&mut self, _warp_instructions: u64) {}
 }
 
 impl Sink for KernelWriter<'_> {
@@ -27,21 +35,26 @@ impl Sink for KernelWriter<'_> {
     }
 }
 
-/// Records only some blocks of a launch, and counts the instructions of all.
+/// Records only some blocks of a launch.
 pub(crate) struct SampleSink<'a, 'w> {
     pub(crate) writer: &'a mut KernelWriter<'w>,
     pub(crate) blocks: Vec<Range<u64>>,
-    pub(crate) warp_instructions: u64,
 }
 
 impl Sink for SampleSink<'_, '_> {
+    fn wanted_blocks(&self) -> Vec<Range<u64>> {
+        self.blocks.clone()
+    }
+
     fn push(&mut self, block: u64, warp: u32, recorded: Recorded<'_>) -> Result<()> {
-        self.warp_instructions += recorded.warp_instructions();
-        let is_wanted = self.blocks.iter().any(|wanted| wanted.contains(&block));
-        if is_wanted { Sink::push(self.writer, block, warp, recorded) } else { Ok(()) }
+        Sink::push(self.writer, block, warp, recorded)
     }
 
     fn finish_block(&mut self, block: u64) -> Result<()> {
         Sink::finish_block(self.writer, block)
+    }
+
+    fn finish_launch(&mut self, warp_instructions: u64) {
+        self.writer.mark_sampled(warp_instructions);
     }
 }

@@ -1,5 +1,7 @@
 //! What a warp works with during one turn, and how what it executes gets into its records.
 
+use std::ops::Range;
+
 use warpline_parser::{Detail, Mask, Run};
 
 use super::Program;
@@ -43,13 +45,13 @@ impl<'a> Turn<'a> {
         Self { program, barriers, waits, sharers, last_index: 0, instructions: 0, has_read: false }
     }
 
-    /// Notes that the executing lanes begin `length` instructions, from `first` on.
+    /// Notes that `lanes` execute these instructions. Only the last may have operands, which are recorded next.
     #[inline(always)]
-    pub(super) fn begin(&mut self, first: u32, length: u32, step: &mut Step<'_>) {
-        self.instructions += u64::from(length);
-        self.last_index = first + length - 1;
+    pub(super) fn note(&mut self, Range { start: first, end }: Range<u32>, lanes: u32, step: &mut Step<'_>) {
+        self.instructions += u64::from(end - first);
+        self.last_index = end - 1;
         if let Some(records) = &mut step.records {
-            records.steps(Run { first, length, mask: Mask(step.mask) });
+            records.steps(Run { first, length: end - first, mask: Mask(lanes) });
         }
     }
 }

@@ -13,7 +13,7 @@ use super::pace::{Role, Timer};
 use super::phases::Awaited;
 use super::queue::{Next, Queue, WarpId};
 use super::words::{Parked, Words};
-use crate::cpu::machine::{Location, Pool, Step};
+use crate::cpu::machine::{Lanes, Location, Pool, Step};
 
 /// Parked warps hear of a write after this many cycles. One wake-up then serves all writes of a burst, and it still
 /// comes before the writer can have had an answer from L2.
@@ -109,7 +109,13 @@ impl Waiter {
             self.attempts.clear();
         }
 
-        for (lane, location) in distinct_words(step, if is_wait { step.mask } else { changed }, changed) {
+        let mut lanes = if is_wait { step.mask } else { changed };
+        if !is_wait && !signals {
+            // Most stores are to words that nobody waits for.
+            let is_unknown = |&lane: &usize| !waits.words.has(step.activity.watched.locations[lane].word());
+            lanes = Mask(lanes).lanes().filter(is_unknown).fold(lanes, |lanes, lane| lanes & !(1 << lane));
+        }
+        for (lane, location) in distinct_words(&step.activity.watched.locations, lanes, changed) {
             let Some(word) = waits.words.get(location, self.cluster, is_wait || signals) else { continue };
             if is_wait && word.writes > 0 {
                 detail.waits.push((lane as u8, word.writes));
@@ -145,11 +151,12 @@ impl Waiter {
 
     /// Parks the warp at the words that it has just read, unless it has to go on in order to see them change.
     fn park(&mut self, step: &Step<'_>, waits: &mut Waits) {
-        let (words, watched) = (distinct_words(step, step.mask, 0), &step.activity.watched);
-        let holder = |&(_, word): &(usize, Location)| waits.words.get(word, self.cluster, false)?.holder;
-        self.waits_for_itself = words.iter().map(holder).any(|holder| holder == Some(self.id));
+        let watched = &step.activity.watched;
+        let words = distinct_words(&watched.locations, step.mask, 0);
+        let holder = |(_, word)| waits.words.get(word, self.cluster, false)?.holder;
+        self.waits_for_itself = words.clone().map(holder).any(|holder| holder == Some(self.id));
         // Nothing tells of the host's writes.
-        let polls_host = words.iter().any(|(_, word)| word.pool() == Some(Pool::Mapped));
+        let polls_host = words.clone().any(|(_, word)| word.pool() == Some(Pool::Mapped));
         if self.waits_for_itself || polls_host {
             return;
         }
@@ -186,10 +193,20 @@ fn identify(index: u32, step: &Step<'_>) -> (Site, u64) {
 }
 
 /// The words that `lanes` have accessed, each with one of its lanes: if possible, one of those that are `preferred`.
-fn distinct_words(step: &Step<'_>, lanes: u32, preferred: u32) -> Vec<(usize, Location)> {
-    let mut words: Vec<_> =
-        Mask(lanes).lanes().map(|lane| (lane, step.activity.watched.locations[lane].word())).collect();
-    words.sort_by_key(|&(lane, word)| (word, preferred >> lane & 1 == 0));
-    words.dedup_by_key(|&mut (_, word)| word);
-    words
+fn distinct_words(
+    locations: &Lanes<Location>,
+    lanes: u32,
+    preferred: u32,
+) -> impl Iterator<Item = (usize, Location)> + Clone + use<> {
+    // Each key is a word, a bit that puts preferred lanes first, and the lane.
+    let (mut keys, count) = ([0; 32], Mask(lanes).count());
+    for (key, lane) in keys.iter_mut().zip(Mask(lanes).lanes()) {
+        *key = locations[lane].word().0 << 6 | u64::from(!preferred >> lane & 1) << 5 | lane as u64;
+    }
+    keys[..count].sort_unstable();
+    let mut previous = None;
+    (0..count).filter_map(move |at| {
+        let word = Location(keys[at] >> 6);
+        (previous.replace(word) != Some(word)).then_some((keys[at] as usize % 32, word))
+    })
 }

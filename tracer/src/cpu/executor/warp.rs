@@ -33,6 +33,8 @@ pub(super) struct Warp {
     pub(super) place: Place,
     pub(super) barrier_result: BarrierResult,
     pub(super) flow: Flow,
+    /// Whether it keeps what it executes for the trace.
+    pub(super) is_recorded: bool,
     registers: Registers,
     /// What it has executed and not yet handed over, and how many instructions can no longer be taken back.
     records: Records,
@@ -47,6 +49,7 @@ impl Warp {
             place,
             barrier_result: BarrierResult::default(),
             flow,
+            is_recorded: false,
             registers,
             records: Records::default(),
             settled: 0,
@@ -55,7 +58,7 @@ impl Warp {
 
     /// Starts `lanes` as a warp of the cluster with this number.
     pub(super) fn restart(&mut self, setup: &Setup<'_>, lanes: u32, cluster: u64, now: u64) {
-        self.registers.clear(setup.launch.registers as usize, setup.program.uniform_registers);
+        self.registers.clear(setup.launch.registers as usize, setup.program.uniform_registers.clone());
         self.flow.restart(lanes);
         self.settled = 0;
         self.flow.waiter =
@@ -147,17 +150,19 @@ impl Warp {
             clock: 0,
             clock_mhz: setup.clock_mhz,
             activity: &mut state.activity,
-            records: setup.records.then_some(&mut self.records),
+            records: self.is_recorded.then_some(&mut self.records),
             journal: state.journal.as_mut(),
             detail: Detail::default(),
         };
         let mut turn = Turn::new(setup.program, barriers, &mut state.waits, setup.sharers);
+        let executed = self.flow.waiter.executed;
         let stop = self.flow.interpret(&mut turn, &mut step);
         if setup.program.pacing.is_none() {
             self.flow.waiter.executed += turn.instructions;
             self.flow.waiter.timer.now += turn.instructions * u64::from(TYPICAL_CYCLES.max(setup.sharers));
         }
         state.instructions += turn.instructions;
+        state.dropped_instructions += executed + turn.instructions - self.flow.waiter.executed;
         (stop, turn.last_index)
     }
 

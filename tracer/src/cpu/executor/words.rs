@@ -42,6 +42,11 @@ impl Words {
         self.watched.is_empty()
     }
 
+    /// Whether any cluster has had this word watched.
+    pub(super) fn has(&self, word: Location) -> bool {
+        self.watched.contains_key(&word)
+    }
+
     /// A word as `cluster` sees it, if it is watched. `starts_watching` makes sure that it is.
     pub(super) fn get(&mut self, word: Location, cluster: u64, starts_watching: bool) -> Option<&mut Word> {
         let fresh = Word { cluster: word.pool().is_none().then_some(cluster), ..Word::default() };

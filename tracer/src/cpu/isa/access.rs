@@ -1,13 +1,13 @@
 //! Loads and stores.
 
-use warpline_parser::sass::{Address, Value};
-use warpline_parser::{Mask, Opcode, Space};
+use warpline_parser::Space;
+use warpline_parser::sass::Value;
 
+use super::address::AddressSource;
 use super::integer::Integer;
 use super::{Decoded, Decoder, access, compute};
 use crate::cpu::machine::{
-    Access, Datum, Fault, Landing, LaneData, Lanes, Location, Predicate, Row, Span, Step, WINDOW_BYTES, each, has,
-    lanes_where, space_of, transpose,
+    Datum, Fault, LaneData, Lanes, Listing, Location, Row, Span, Step, each, lanes_where, space_of, transpose,
 };
 
 /// Cache policies and memory orders. One warp runs at a time and nothing is cached, so they change nothing here.
@@ -15,131 +15,6 @@ pub(super) const HINTS: [&str; 23] = [
     "E", "U", "EF", "EL", "EU", "EN", "LU", "NA", "CONSTANT", "PRIVATE", "WEAK", "STRONG", "MMIO", "CTA", "SM", "GPU",
     "SYS", "VC", "LTC64B", "LTC128B", "LTC256B", "BYPASS", "32",
 ];
-
-/// The operand of a memory instruction.
-#[derive(Clone, Copy)]
-pub(super) struct AddressSource {
-    base: Row,
-    base_is_wide: bool,
-    scale: u8,
-    uniform: Row,
-    offset: i64,
-    pub(super) space: Space,
-}
-
-impl AddressSource {
-    /// The operand of an instruction whose opcode says the space.
-    pub(super) fn decode(decoder: &mut Decoder<'_>) -> Decoded<Self> {
-        Self::decode_in(decoder, Opcode::parse(decoder.mnemonic).space.unwrap_or(Space::Generic))
-    }
-
-    pub(super) fn decode_in(decoder: &mut Decoder<'_>, space: Space) -> Decoded<Self> {
-        decoder.take(
-            |_, operand| if let Value::Memory(address) = operand.value { Self::new(address, space) } else { None },
-        )
-    }
-
-    fn new(address: Address, space: Space) -> Option<Self> {
-        Some(Self {
-            base: Row::of(address.base)?,
-            base_is_wide: matches!(space, Space::Global | Space::Generic) && address.base_bits != Some(32),
-            scale: address.scale,
-            uniform: address.uniform.map_or(Some(Row::ZERO), Row::of)?,
-            offset: address.offset,
-            space,
-        })
-    }
-
-    pub(super) fn plus(self, bytes: i64) -> Self {
-        Self { offset: self.offset.wrapping_add(bytes), ..self }
-    }
-
-    /// The address in the second register of a pair.
-    pub(super) fn second_of_pair(self) -> Self {
-        Self { base: self.base.plus(1), uniform: self.uniform.plus(1), offset: 0, ..self }
-    }
-
-    /// Shared addresses as they are, with the rank of a block of the cluster in bits 24 and up.
-    #[inline(always)]
-    pub(super) fn read_in_cluster(self, step: &Step<'_>) -> Lanes<u64> {
-        let uniform = step.registers.row(self.uniform)[0].wrapping_add(self.offset as u32);
-        let base = step.registers.row(self.base);
-        each(|lane| base[lane].wrapping_mul(self.scale.into()).wrapping_add(uniform).into())
-    }
-
-    /// The same for an instruction that cannot reach other blocks.
-    pub(super) fn read_in_own_block(self, step: &Step<'_>) -> Lanes<u64> {
-        let (offsets, window) = (self.read(step), u64::from(step.place.windows.rank) * WINDOW_BYTES);
-        each(|lane| window | offsets[lane])
-    }
-
-    /// The address of each lane; in shared and local memory, an offset.
-    #[inline(always)]
-    pub(super) fn read(self, step: &Step<'_>) -> Lanes<u64> {
-        if matches!(self.space, Space::Shared | Space::Local) {
-            let addresses = self.read_in_cluster(step);
-            return each(|lane| addresses[lane] % WINDOW_BYTES);
-        }
-        let low = step.registers.row(self.base);
-        let (uniform, high) = (self.uniform_part(step), self.high_words(step));
-        each(|lane| (u64::from(high[lane]) << 32 | u64::from(low[lane])).wrapping_add(uniform))
-    }
-
-    #[inline(always)]
-    fn uniform_part(self, step: &Step<'_>) -> u64 {
-        let (low, high) = (step.registers.row(self.uniform)[0], step.registers.row(self.uniform.plus(1))[0]);
-        (u64::from(high) << 32 | u64::from(low)).wrapping_add_signed(self.offset)
-    }
-
-    #[inline(always)]
-    fn high_words<'a>(self, step: &'a Step<'_>) -> &'a Lanes {
-        step.registers.row(if self.base_is_wide { self.base.plus(1) } else { Row::ZERO })
-    }
-
-    /// What [`AddressSource::read`] gives for `lanes`, if those addresses are near to each other.
-    #[inline(always)]
-    pub(super) fn span(self, step: &Step<'_>, lanes: u32) -> Option<Span> {
-        let (low, uniform) = (step.registers.row(self.base), self.uniform_part(step));
-        let (base, low) = if matches!(self.space, Space::Shared | Space::Local) {
-            let offset = |word: u32| word.wrapping_mul(self.scale.into()).wrapping_add(uniform as u32);
-            (0, each(|lane| offset(low[lane]) % WINDOW_BYTES as u32))
-        } else {
-            let high = self.high_words(step);
-            let first = high[lanes.trailing_zeros() as usize % 32];
-            if lanes & !lanes_where(|lane| high[lane] == first) != 0 {
-                return None;
-            }
-            (uniform.wrapping_add(u64::from(first) << 32), *low)
-        };
-        Span::new(lanes, base, &low)
-    }
-
-    /// Checks the access of `lanes` as a whole, if that can be done. It records nothing.
-    #[inline(always)]
-    pub(super) fn land(self, step: &mut Step<'_>, lanes: u32, bytes: u32, writes: bool) -> Option<(Span, Landing)> {
-        let span = self.span(step, lanes)?;
-        Some((span, step.land(Access { space: self.space, bytes, writes }, &span)?))
-    }
-
-    /// Records the addresses of the executing lanes. `span` is what is known of them for its `lanes`.
-    #[inline(always)]
-    pub(super) fn record(self, step: &mut Step<'_>, span: &Span, lanes: u32) {
-        if lanes == step.mask { step.record_span(span) } else { self.record_each(step) }
-    }
-
-    #[inline(never)]
-    fn record_each(self, step: &mut Step<'_>) {
-        step.record(&self.read(step));
-    }
-
-    /// Records the addresses of the executing lanes, checks each of them, and finds where they go.
-    #[inline(never)]
-    pub(super) fn locate(self, step: &mut Step<'_>, bytes: u32, writes: bool) -> Result<Lanes<Location>, Fault> {
-        let addresses = self.read(step);
-        step.record(&addresses);
-        step.locate(Access { space: self.space, bytes, writes }, step.mask, &addresses)
-    }
-}
 
 /// How much a load or a store moves.
 #[derive(Clone, Copy)]
@@ -172,6 +47,12 @@ impl Width {
         }
     }
 
+    /// One word of the constant at `offset` in a bank.
+    #[inline(always)]
+    fn constant(self, step: &Step<'_>, bank: u8, offset: u16, word: usize) -> u32 {
+        self.extract(step.constants.word(bank, usize::from(offset) + 4 * word), offset.into())
+    }
+
     /// Picks a narrow value out of the word that holds byte `address`.
     #[inline]
     pub(super) fn extract(self, word: u32, address: usize) -> u32 {
@@ -186,8 +67,8 @@ trait InRegisters: Datum + 'static {
     fn write(step: &mut Step<'_>, to: Row, data: &LaneData<'_, Self>, is_signed: bool);
 }
 
-/// Implements [`InRegisters`] for an integer that fits in one.
-macro_rules! in_one_register {
+/// Implements [`InRegisters`] for an integer that is narrower than one.
+macro_rules! in_part_of_a_register {
     ($($unsigned:ty: $signed:ty),*) => {$(
         impl InRegisters for $unsigned {
             #[inline(always)]
@@ -198,24 +79,43 @@ macro_rules! in_one_register {
 
             #[inline(always)]
             fn write(step: &mut Step<'_>, to: Row, data: &LaneData<'_, Self>, is_signed: bool) {
-                let (values, kept) = (data.all(), if is_signed { !0 } else { u32::from(Self::MAX) });
+                let values = if let Some(values) = data.dense() { values } else { each(|lane| data.get(lane)) };
+                let kept = if is_signed { !0 } else { u32::from(Self::MAX) };
                 step.write(to, &each(|lane| values[lane] as $signed as u32 & kept));
             }
         }
     )*};
 }
-in_one_register!(u8: i8, u16: i16, u32: i32);
+in_part_of_a_register!(u8: i8, u16: i16);
 
-impl InRegisters for u64 {
+impl InRegisters for [u32; 1] {
     #[inline(always)]
     fn read(step: &Step<'_>, from: Row) -> Lanes<Self> {
-        let (low, high) = (step.registers.row(from), step.registers.row(from.plus(1)));
-        each(|lane| u64::from(high[lane]) << 32 | u64::from(low[lane]))
+        zerocopy::transmute!(*step.registers.row(from))
     }
 
     #[inline(always)]
     fn write(step: &mut Step<'_>, to: Row, data: &LaneData<'_, Self>, _: bool) {
-        step.write_wide(to, &data.all());
+        match data.dense() {
+            Some(values) => step.write(to, &zerocopy::transmute!(values)),
+            None => write_words(step, to, data),
+        }
+    }
+}
+
+impl InRegisters for [u32; 2] {
+    #[inline(always)]
+    fn read(step: &Step<'_>, from: Row) -> Lanes<Self> {
+        let (low, high) = (step.registers.row(from), step.registers.row(from.plus(1)));
+        zerocopy::transmute!(each(|lane| u64::from(high[lane]) << 32 | u64::from(low[lane])))
+    }
+
+    #[inline(always)]
+    fn write(step: &mut Step<'_>, to: Row, data: &LaneData<'_, Self>, _: bool) {
+        match data.dense() {
+            Some(values) => step.write_wide(to, &zerocopy::transmute!(values)),
+            None => write_words(step, to, data),
+        }
     }
 }
 
@@ -232,7 +132,18 @@ impl InRegisters for [u32; 4] {
 
     #[inline(always)]
     fn write(step: &mut Step<'_>, to: Row, data: &LaneData<'_, Self>, _: bool) {
-        step.registers.set_four_rows(to, step.mask, |lane| data.get(lane));
+        write_words(step, to, data);
+    }
+}
+
+#[inline(always)]
+fn write_words<const WORDS: usize>(step: &mut Step<'_>, to: Row, data: &LaneData<'_, [u32; WORDS]>) {
+    if let Some(words) = data.common() {
+        for (number, word) in words.into_iter().enumerate() {
+            step.write(to.plus(number), &[word; 32]);
+        }
+    } else {
+        step.registers.load(to, data);
     }
 }
 
@@ -242,8 +153,8 @@ pub(super) fn load(decoder: &mut Decoder<'_>) -> Decoded {
     match width.bytes {
         1 => load_of::<u8>(width, to, address),
         2 => load_of::<u16>(width, to, address),
-        4 => load_of::<u32>(width, to, address),
-        8 => load_of::<u64>(width, to, address),
+        4 => load_of::<[u32; 1]>(width, to, address),
+        8 => load_of::<[u32; 2]>(width, to, address),
         _ => load_of::<[u32; 4]>(width, to, address),
     }
 }
@@ -253,8 +164,10 @@ fn load_of<T: InRegisters>(width: Width, to: Row, address: AddressSource) -> Dec
     access(
         #[inline(always)]
         move |step| {
-            let Some((span, landing)) = address.land(step, step.mask, size_of::<T>() as u32, false) else {
-                return load_each(step, width, to, address);
+            let mut listing = Listing::uninit();
+            let Some((span, landing)) = address.land(step, step.mask, (size_of::<T>() as u32, false), &mut listing)
+            else {
+                return load_each(step, width, to, &address);
             };
             step.record_span(&span);
             let data = step.load::<T>(&span, landing);
@@ -265,7 +178,7 @@ fn load_of<T: InRegisters>(width: Width, to: Row, address: AddressSource) -> Dec
 }
 
 #[inline(never)]
-fn load_each(step: &mut Step<'_>, width: Width, to: Row, address: AddressSource) -> Result<(), Fault> {
+fn load_each(step: &mut Step<'_>, width: Width, to: Row, address: &AddressSource) -> Result<(), Fault> {
     let (locations, mut values) = (address.locate(step, width.bytes, false)?, [0; 32]);
     for word in 0..width.words() {
         for lane in step.lanes() {
@@ -283,8 +196,8 @@ pub(super) fn store(decoder: &mut Decoder<'_>) -> Decoded {
     match width.bytes {
         1 => store_of::<u8>(width, address, from),
         2 => store_of::<u16>(width, address, from),
-        4 => store_of::<u32>(width, address, from),
-        8 => store_of::<u64>(width, address, from),
+        4 => store_of::<[u32; 1]>(width, address, from),
+        8 => store_of::<[u32; 2]>(width, address, from),
         _ => store_of::<[u32; 4]>(width, address, from),
     }
 }
@@ -293,8 +206,10 @@ fn store_of<T: InRegisters>(width: Width, address: AddressSource, from: Row) -> 
     access(
         #[inline(always)]
         move |step| {
-            let Some((span, landing)) = address.land(step, step.mask, size_of::<T>() as u32, true) else {
-                return store_each(step, width, address, from);
+            let mut listing = Listing::uninit();
+            let Some((span, landing)) = address.land(step, step.mask, (size_of::<T>() as u32, true), &mut listing)
+            else {
+                return store_each(step, width, &address, from);
             };
             step.record_span(&span);
             step.store(&span, landing, &T::read(step, from));
@@ -304,7 +219,7 @@ fn store_of<T: InRegisters>(width: Width, address: AddressSource, from: Row) -> 
 }
 
 #[inline(never)]
-fn store_each(step: &mut Step<'_>, width: Width, address: AddressSource, from: Row) -> Result<(), Fault> {
+fn store_each(step: &mut Step<'_>, width: Width, address: &AddressSource, from: Row) -> Result<(), Fault> {
     let locations = address.locate(step, width.bytes, true)?;
     for lane in step.lanes() {
         step.activity.changed |= width.store(step, from, lane, locations[lane]);
@@ -318,112 +233,46 @@ pub(super) fn load_constant(decoder: &mut Decoder<'_>) -> Decoded {
         Value::Constant(bank, address) => Some((bank, AddressSource::new(address, Space::Local)?)),
         _ => None,
     })?;
+    if let Some(offset) = address.constant().map(|offset| offset as u16) {
+        return match width.words() {
+            1 => compute(
+                #[inline(always)]
+                move |step| step.write(to, &[width.constant(step, bank, offset, 0); 32]),
+            ),
+            2 => compute(
+                #[inline(always)]
+                move |step| {
+                    let (low, high) =
+                        (step.constants.word(bank, offset.into()), step.constants.word(bank, usize::from(offset) + 4));
+                    step.write(to, &[low; 32]);
+                    step.write(to.plus(1), &[high; 32]);
+                },
+            ),
+            words => compute(move |step| {
+                (0..words).for_each(|word| step.write(to.plus(word), &[width.constant(step, bank, offset, word); 32]))
+            }),
+        };
+    }
     let is_recorded = decoder.mnemonic == "LDC";
     compute(
         #[inline(always)]
         move |step| {
-            let read = |step: &Step<'_>, offset: u64, word: usize| {
-                let offset = offset as u16 as usize;
-                width.extract(step.constants.word(bank, offset + 4 * word), offset)
-            };
-            if (address.base, address.uniform) == (Row::ZERO, Row::ZERO) {
-                for word in 0..width.words() {
-                    step.write(to.plus(word), &[read(step, address.offset as u64, word); 32]);
-                }
-                return;
+            let (addresses, mut listing) = (address.read(step), Listing::uninit());
+            let offsets = each(|lane| u32::from(addresses[lane] as u16));
+            if is_recorded && let Some(span) = Span::listed(step.mask, &offsets, &[0; 32], &mut listing) {
+                step.record_span(&span);
             }
-            let offsets = address.read(step);
-            if is_recorded {
-                step.record(&each(|lane| u64::from(offsets[lane] as u16)));
+            for word in 0..width.words() {
+                step.write(
+                    to.plus(word),
+                    &each(
+                        #[inline(always)]
+                        |lane| width.constant(step, bank, offsets[lane] as u16, word),
+                    ),
+                );
             }
-            (0..width.words())
-                .for_each(|word| step.write(to.plus(word), &each(|lane| read(step, offsets[lane], word))));
         },
     )
-}
-
-/// `LDGSTS`, which completes at once. With `.ZFILL`, the low bits of the source say how many trailing bytes are zeros.
-pub(super) fn copy_to_shared(decoder: &mut Decoder<'_>) -> Decoded {
-    decoder.hints(&HINTS);
-    let (width, fills) = (Width::decode(decoder), decoder.flag("ZFILL"));
-    let (to, from) = (AddressSource::decode_in(decoder, Space::Shared)?, AddressSource::decode(decoder)?);
-    let copy = AsyncCopy { width, fills, to, from, reads: decoder.optional_predicate() };
-    match width.bytes {
-        16 => copy.of::<[u32; 4]>(),
-        8 => copy.of::<u64>(),
-        _ => copy.of::<u32>(),
-    }
-}
-
-#[derive(Clone, Copy)]
-struct AsyncCopy {
-    width: Width,
-    fills: bool,
-    to: AddressSource,
-    from: AddressSource,
-    /// The other lanes store zeros.
-    reads: Predicate,
-}
-
-impl AsyncCopy {
-    fn of<T: InRegisters>(self) -> Decoded {
-        access(
-            #[inline(always)]
-            move |step| if self.copy_whole::<T>(step).is_some() { Ok(()) } else { self.copy_each(step) },
-        )
-    }
-
-    /// Does nothing unless both sides can be checked as a whole.
-    #[inline(always)]
-    fn copy_whole<T: Datum>(self, step: &mut Step<'_>) -> Option<()> {
-        let (bytes, reading) = (size_of::<T>() as u32, step.mask & step.test(self.reads));
-        let (targets, landing) = self.to.land(step, step.mask, bytes, true)?;
-        if reading == step.mask {
-            let (sources, origin) = self.from.land(step, reading, bytes, false)?;
-            step.record_span(&targets);
-            step.record_span(&sources);
-            let data = step.load::<T>(&sources, origin);
-            step.memory.data(&targets, landing).store_each(|lane| data.get(lane), &mut step.activity.changed);
-        } else {
-            let mut values = [T::default(); 32];
-            let source = if reading == 0 { None } else { Some(self.from.land(step, reading, bytes, false)?) };
-            step.record_span(&targets);
-            step.record(&self.sources(step).0);
-            if let Some((sources, origin)) = source {
-                let loaded = step.load(&sources, origin);
-                Mask(reading).lanes().for_each(|lane| values[lane] = loaded.get(lane));
-            }
-            step.store(&targets, landing, &values);
-        }
-        Some(())
-    }
-
-    /// The address that each lane reads, and how many of the last bytes are zeros instead.
-    #[inline(never)]
-    fn sources(self, step: &Step<'_>) -> (Lanes<u64>, Lanes) {
-        let sources = self.from.read(step);
-        let zeros = each(|lane| if self.fills { sources[lane] as u32 & (self.width.bytes - 1) } else { 0 });
-        (each(|lane| sources[lane] - u64::from(zeros[lane])), zeros)
-    }
-
-    #[inline(never)]
-    fn copy_each(self, step: &mut Step<'_>) -> Result<(), Fault> {
-        let Self { width, to, from, reads, .. } = self;
-        let targets = to.locate(step, width.bytes, true)?;
-        let ((sources, zeros), reading) = (self.sources(step), step.mask & step.test(reads));
-        step.record(&sources);
-        let sources =
-            step.locate(Access { space: from.space, bytes: width.bytes, writes: false }, reading, &sources)?;
-        for lane in step.lanes() {
-            let copied_bytes = if has(reading, lane) { width.bytes - zeros[lane] } else { 0 };
-            for word in 0..width.words() {
-                let kept_bits = 8 * copied_bytes.saturating_sub(4 * word as u32).min(4);
-                let value = step.memory.load(sources[lane].plus_words(word)) & ((1_u64 << kept_bits) - 1) as u32;
-                step.activity.changed |= step.memory.store(targets[lane].plus_words(word), value);
-            }
-        }
-        Ok(())
-    }
 }
 
 /// A prefetch, which never faults. Only the trace shows it.

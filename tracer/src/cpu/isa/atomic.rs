@@ -1,11 +1,12 @@
 //! Atomic operations. Lanes take effect one after another, lowest first.
 
-use super::access::{AddressSource, HINTS};
+use super::access::HINTS;
+use super::address::AddressSource;
 use super::float::{bits_of, flush};
 use super::rounding::{Format, Rounding, sum_to_odd};
 use super::{Decoded, Decoder, access, mbarrier};
 use crate::cpu::machine::{
-    Fault, Journal, LaneData, Lanes, Predicate, Row, Source, Step, TensorElement, WideSource, each,
+    Fault, Journal, LaneData, Lanes, Listing, Predicate, Row, Source, Step, TensorElement, WideSource, each,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -223,13 +224,16 @@ fn sum<const SINGLE: bool>(
     access(
         #[inline(always)]
         move |step| {
-            let Some((span, landing)) = address.land(step, step.mask, 4, true) else { return lane_by_lane(step) };
+            let mut listing = Listing::uninit();
+            let Some((span, landing)) = address.land(step, step.mask, (4, true), &mut listing) else {
+                return lane_by_lane(step);
+            };
             step.record_span(&span);
             let addends = step.read(addend);
             if let Some(journal) = step.journal_for(landing) {
                 // The old values are not known yet.
                 journal.is_void |= to != Row::SINK;
-                journal.hold_back(&span, landing, &addends, |memory, span, landing, bytes| {
+                journal.hold_back(span, landing, &addends, |memory, span, landing, bytes| {
                     add_words::<SINGLE>(&memory.data(span, landing), &Journal::values(bytes), &mut true);
                 });
             } else {
@@ -246,12 +250,15 @@ fn sum<const SINGLE: bool>(
 #[inline(always)]
 fn add_words<const SINGLE: bool>(words: &LaneData<'_, u32>, addends: &Lanes, changed: &mut bool) -> Lanes {
     let (single, mut olds, mut differences) = (|word: u32| flush(f32::from_bits(word)), [0; 32], 0);
-    for lane in words.lanes() {
-        let (old, addend) = (words.get(lane), addends[lane]);
-        let new = if SINGLE { bits_of(flush(single(old) + single(addend))) } else { old.wrapping_add(addend) };
-        words.set(lane, new);
-        (olds[lane], differences) = (old, differences | old ^ new);
-    }
+    words.for_each_lane(
+        #[inline(always)]
+        |lane| {
+            let (old, addend) = (words.get(lane), addends[lane]);
+            let new = if SINGLE { bits_of(flush(single(old) + single(addend))) } else { old.wrapping_add(addend) };
+            words.set(lane, new);
+            (olds[lane], differences) = (old, differences | old ^ new);
+        },
+    );
     *changed |= differences != 0;
     olds
 }

@@ -1,35 +1,41 @@
 //! Moves, logic, shifts and bit fields.
 
-use super::{Decoded, Decoder, compute};
-use crate::cpu::machine::{Predicate, Row, Source, WideSource, each, lanes_where, replace_lanes};
+use super::{Decoded, Decoder, compute, compute_from};
+use crate::cpu::machine::{Predicate, Row, Source, WideSource, blend, each, lanes_where};
 
 fn unary(decoder: &mut Decoder<'_>, operation: impl Fn(u32) -> u32 + Send + Sync + 'static) -> Decoded {
     of_one(decoder.destination()?, decoder.integer()?, operation)
 }
 
 fn of_one(to: Row, a: Source, operation: impl Fn(u32) -> u32 + Send + Sync + 'static) -> Decoded {
-    compute(
+    compute_from(
+        [a],
         #[inline(always)]
-        move |step| {
-            let a = step.read(a);
-            step.write(to, &each(|lane| operation(a[lane])));
-        },
+        move |step, [a]| step.write(to, &each(|lane| operation(a[lane]))),
     )
 }
 
 fn binary(decoder: &mut Decoder<'_>, operation: impl Fn(u32, u32) -> u32 + Send + Sync + 'static) -> Decoded {
     let (to, a, b) = (decoder.destination()?, decoder.integer()?, decoder.integer()?);
-    compute(
+    compute_from(
+        [a, b],
         #[inline(always)]
-        move |step| {
-            let (a, b) = (step.read(a), step.read(b));
-            step.write(to, &each(|lane| operation(a[lane], b[lane])));
-        },
+        move |step, [a, b]| step.write(to, &each(|lane| operation(a[lane], b[lane]))),
     )
 }
 
 pub(super) fn copy(decoder: &mut Decoder<'_>) -> Decoded {
-    unary(decoder, |a| a)
+    copy_of(decoder.destination()?, decoder.integer()?)
+}
+
+pub(super) fn copy_of(to: Row, from: Source) -> Decoded {
+    match from.plain() {
+        Some(_) => of_one(to, from, |word| word),
+        None => compute(
+            #[inline(always)]
+            move |step| step.write(to, &step.read(from)),
+        ),
+    }
 }
 
 pub(super) fn select(decoder: &mut Decoder<'_>) -> Decoded {
@@ -40,31 +46,30 @@ pub(super) fn select(decoder: &mut Decoder<'_>) -> Decoded {
         (decoder.integer()?, decoder.integer()?)
     };
     let first = decoder.predicate()?;
-    compute(
+    compute_from(
+        [a, b],
         #[inline(always)]
-        move |step| {
-            let mut values = step.read(b);
-            replace_lanes(&mut values, step.test(first), &step.read(a));
-            step.write(to, &values);
-        },
+        move |step, [a, b]| step.write(to, &blend(step.test(first), &a, &b)),
     )
 }
 
-/// A function of three inputs, applied to each bit.
+/// A function of three inputs, applied to each bit. It is kept as the exclusive-or of products of the inputs: entry
+/// `0b101` has all bits if `a & c` is among those, and otherwise none.
 #[derive(Clone, Copy)]
 pub(super) struct TruthTable([u32; 8]);
 
 impl TruthTable {
     pub(super) fn decode(decoder: &mut Decoder<'_>) -> Decoded<Self> {
         let table = decoder.number()?;
-        Ok(Self(std::array::from_fn(|row| if table >> row & 1 == 1 { !0 } else { 0 })))
+        let ones = |product: usize| (0..8).filter(|row| row & !product == 0 && table >> row & 1 == 1).count();
+        Ok(Self(std::array::from_fn(|product| if ones(product) % 2 == 1 { !0 } else { 0 })))
     }
 
     #[inline(always)]
     pub(super) fn apply(&self, a: u32, b: u32, c: u32) -> u32 {
-        let pick = |selector: u32, zero: u32, one: u32| zero ^ (zero ^ one) & selector;
-        let quarter = |first: usize| pick(c, self.0[first], self.0[first + 1]);
-        pick(a, pick(b, quarter(0), quarter(2)), pick(b, quarter(4), quarter(6)))
+        let of_two =
+            |first: usize| self.0[first] ^ self.0[first + 2] & b ^ (self.0[first + 4] ^ self.0[first + 6] & b) & a;
+        of_two(0) ^ of_two(1) & c
     }
 }
 
@@ -79,10 +84,17 @@ pub(super) fn logic(decoder: &mut Decoder<'_>) -> Decoded {
         TruthTable::decode(decoder)?,
         decoder.predicate()?,
     );
-    compute(
+    if nonzero == Predicate::TRUE && c.constant() == Some(0) {
+        return compute_from(
+            [a, b],
+            #[inline(always)]
+            move |step, [a, b]| step.write(to, &each(|lane| table.apply(a[lane], b[lane], 0))),
+        );
+    }
+    compute_from(
+        [a, b, c],
         #[inline(always)]
-        move |step| {
-            let (a, b, c) = (step.read(a), step.read(b), step.read(c));
+        move |step, [a, b, c]| {
             let results = each(|lane| table.apply(a[lane], b[lane], c[lane]));
             if nonzero != Predicate::TRUE {
                 let (lanes, other) = (lanes_where(|lane| results[lane] != 0), step.test(other));
@@ -101,13 +113,23 @@ pub(super) fn funnel_shift(decoder: &mut Decoder<'_>) -> Decoded {
     let (to, low, distance, high) =
         (decoder.destination()?, decoder.integer()?, decoder.integer()?, decoder.integer()?);
     let limit = move |distance: u32| if wraps { distance & (width - 1) } else { distance.min(width) };
-    // The compiler shifts one register by a constant in these two ways.
+    // The compiler shifts one register by a constant in the first two ways, and a pair in the last.
     match (distance.constant().map(limit), left, upper) {
         (Some(distance @ ..32), true, false) => return of_one(to, low, move |word| word << distance),
         (Some(distance @ ..32), false, true) if signed => {
             return of_one(to, high, move |word| (word as i32 >> distance) as u32);
         }
         (Some(distance @ ..32), false, true) => return of_one(to, high, move |word| word >> distance),
+        (Some(distance @ 1..32), ..) => {
+            let distance = if left { 32 - distance } else { distance };
+            return compute_from(
+                [low, high],
+                #[inline(always)]
+                move |step, [low, high]| {
+                    step.write(to, &each(|lane| low[lane] >> distance | high[lane] << (32 - distance)));
+                },
+            );
+        }
         _ => {}
     }
     compute(
@@ -139,6 +161,9 @@ pub(super) fn permute(decoder: &mut Decoder<'_>) -> Decoded {
     ]);
     let (to, low, selector, high) =
         (decoder.destination()?, decoder.integer()?, decoder.integer()?, decoder.integer()?);
+    if let (None, Some(selectors)) = (mode, selector.constant()) {
+        return fixed_permutation(to, [low, high], selectors);
+    }
     compute(
         #[inline(always)]
         move |step| {
@@ -154,6 +179,28 @@ pub(super) fn permute(decoder: &mut Decoder<'_>) -> Decoded {
                     let byte = if selector & 8 == 0 { byte } else { ((byte << 24) as i32 >> 31) as u32 };
                     results[lane] |= (byte & 0xff) << (8 * place);
                 }
+            }
+            step.write(to, &results);
+        },
+    )
+}
+
+/// The usual form of `PRMT`, in which all lanes move their bytes alike.
+fn fixed_permutation(to: Row, sources: [Source; 2], selectors: u32) -> Decoded {
+    // For each byte: all bits if it is from the upper word, the shift to the top, and that back, which may spread its sign.
+    let moves: [[u32; 3]; 4] = std::array::from_fn(|place| {
+        let selector = selectors >> (4 * place);
+        [(selector >> 2 & 1).wrapping_neg(), 24 - selector % 4 * 8, if selector & 8 == 0 { 24 } else { 31 }]
+    });
+    compute_from(
+        sources,
+        #[inline(always)]
+        move |step, [low, high]| {
+            let mut results = [0; 32];
+            for (place, &[is_upper, up, down]) in moves.iter().enumerate() {
+                let tops = each(|lane| (low[lane] ^ (low[lane] ^ high[lane]) & is_upper) << (up % 32));
+                results =
+                    each(|lane| results[lane] | ((tops[lane] as i32 >> (down % 32)) as u32 & 0xff) << (8 * place));
             }
             step.write(to, &results);
         },

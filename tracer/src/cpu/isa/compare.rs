@@ -4,7 +4,7 @@ use warpline_parser::Register;
 
 use super::bits::TruthTable;
 use super::float::read_singles;
-use super::{Decoded, Decoder, compute};
+use super::{Decoded, Decoder, compute, compute_from};
 use crate::cpu::machine::{Lanes, Predicate, Source, Step, each, has, lanes_where};
 
 /// The outcomes of a comparison for which a condition holds, a bit each.
@@ -16,6 +16,7 @@ impl Condition {
     const EQUAL: u8 = 2;
     const GREATER: u8 = 4;
     const UNORDERED: u8 = 8;
+    const ORDERED: u8 = Self::LESS | Self::EQUAL | Self::GREATER;
     const NAMES: [&str; 16] =
         ["F", "LT", "EQ", "LE", "GT", "NE", "GE", "NUM", "NAN", "LTU", "EQU", "LEU", "GTU", "NEU", "GEU", "T"];
 
@@ -39,6 +40,51 @@ impl Condition {
             | counted(Self::EQUAL, equal)
             | counted(Self::GREATER, greater)
             | counted(Self::UNORDERED, !(less | equal | greater))
+    }
+}
+
+/// A comparison that sets two predicates.
+#[derive(Clone, Copy)]
+struct Comparison {
+    condition: Condition,
+    sources: [Source; 2],
+    join: Join,
+    to: [Predicate; 2],
+}
+
+impl Comparison {
+    /// Nearly every condition is one test of the host, or its opposite, with the sources in one order or the other.
+    /// `outcomes` are those that can occur between two `number`s.
+    fn as_one_test<T: PartialOrd>(
+        self,
+        outcomes: u8,
+        number: impl Fn(u32) -> T + Send + Sync + 'static,
+    ) -> Option<Decoded> {
+        const LESS_OR_EQUAL: u8 = Condition::LESS | Condition::EQUAL;
+        const GREATER_OR_EQUAL: u8 = Condition::GREATER | Condition::EQUAL;
+        let ([a, b], holding) = (self.sources, self.condition.0 & outcomes);
+        // The host's tests fail for numbers without an order, and none holds for both less and greater.
+        let is_opposite = holding & Condition::UNORDERED != 0 || holding == outcomes & !Condition::EQUAL;
+        let (tested, flip) = if is_opposite { (outcomes & !holding, !0) } else { (holding, 0) };
+        let this = Self { sources: if tested & Condition::GREATER == 0 { [a, b] } else { [b, a] }, ..self };
+        Some(match tested {
+            Condition::EQUAL => this.with_test(flip, move |a, b| number(a) == number(b)),
+            Condition::LESS | Condition::GREATER => this.with_test(flip, move |a, b| number(a) < number(b)),
+            LESS_OR_EQUAL | GREATER_OR_EQUAL => this.with_test(flip, move |a, b| number(a) <= number(b)),
+            _ => return None,
+        })
+    }
+
+    fn with_test(self, flip: u32, test: impl Fn(u32, u32) -> bool + Send + Sync + 'static) -> Decoded {
+        let Self { sources, join, to, .. } = self;
+        compute_from(
+            sources,
+            #[inline(always)]
+            move |step, [a, b]| {
+                let lanes = lanes_where(|lane| test(a[lane], b[lane])) ^ flip;
+                join.set(step, to, [lanes, !lanes]);
+            },
+        )
     }
 }
 
@@ -66,6 +112,9 @@ impl Join {
     /// Sets two predicates, either of which may also be the one joined.
     #[inline(always)]
     pub(super) fn set(self, step: &mut Step<'_>, to: [Predicate; 2], lanes: [u32; 2]) {
+        if to[1] == Predicate::TRUE {
+            return step.set(to[0], self.apply(step, lanes[0]));
+        }
         let (first, second) = (self.apply(step, lanes[0]), self.apply(step, lanes[1]));
         step.set(to[0], first);
         step.set(to[1], second);
@@ -78,15 +127,19 @@ pub(super) fn integers(decoder: &mut Decoder<'_>) -> Decoded {
     let (a, b, join) = (decoder.integer()?, decoder.integer()?, Join::decode(decoder)?);
     // Of two wide integers with equal upper words, the lower ones decide.
     let lower = if decoder.flag("EX") { Some(decoder.predicate()?) } else { None };
-    compute(
+    // With their top bits flipped, unsigned numbers are in the order of signed ones.
+    let sources = [a, b].map(|source| Source { flip: source.flip ^ bias, ..source });
+    let comparison = Comparison { condition, sources, join, to };
+    if lower.is_none()
+        && let Some(action) = comparison.as_one_test(Condition::ORDERED, |word| word as i32)
+    {
+        return action;
+    }
+    compute_from(
+        sources,
         #[inline(always)]
-        move |step| {
-            let (a, b) = (step.read(a), step.read(b));
-            let mut lanes = condition.holds_in_order(
-                &each(|lane| (a[lane] ^ bias) as i32),
-                &each(|lane| (b[lane] ^ bias) as i32),
-                true,
-            );
+        move |step, [a, b]| {
+            let mut lanes = condition.holds_in_order(&each(|lane| a[lane] as i32), &each(|lane| b[lane] as i32), true);
             if let Some(lower) = lower {
                 let equal = lanes_where(|lane| a[lane] == b[lane]);
                 lanes = lanes & !equal | step.test(lower) & equal;
@@ -100,6 +153,11 @@ pub(super) fn singles(decoder: &mut Decoder<'_>) -> Decoded {
     let (condition, flushes, to) =
         (Condition::decode(decoder)?, decoder.flag("FTZ"), [decoder.predicate()?, decoder.predicate()?]);
     let (a, b, join) = (decoder.single()?, decoder.single()?, Join::decode(decoder)?);
+    let (comparison, outcomes) =
+        (Comparison { condition, sources: [a, b], join, to }, Condition::ORDERED | Condition::UNORDERED);
+    if !flushes && let Some(action) = comparison.as_one_test(outcomes, f32::from_bits) {
+        return action;
+    }
     compute(
         #[inline(always)]
         move |step| {

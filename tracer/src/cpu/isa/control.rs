@@ -37,6 +37,7 @@ pub(crate) enum BarrierMode {
 }
 
 #[derive(Clone, Copy)]
+#[repr(u8)]
 pub(crate) enum Control {
     /// A branch, a call or a return: return addresses are ordinary values in registers.
     Jump {
@@ -105,8 +106,7 @@ pub(crate) enum Control {
 
 impl Control {
     /// A predicate operand, which narrows the guard without showing in the trace's mask.
-    #[inline]
-    pub(crate) fn condition(&self) -> Predicate {
+    pub(super) fn condition(&self) -> Predicate {
         match *self {
             Self::Jump { condition, .. }
             | Self::JumpTogether { condition, .. }

@@ -3,7 +3,7 @@
 use warpline_parser::Mask;
 
 use super::{Action, Decoded, Decoder, Exchange, Offers, compute, vectorized};
-use crate::cpu::machine::{Lanes, Row, Step, WideSource, each, has, lanes_where};
+use crate::cpu::machine::{Lanes, Origin, Row, Source, Step, WideSource, each, has, lanes_where};
 
 /// An exchange in which each lane offers the value of `source`.
 fn exchange(source: WideSource, take: impl Fn(&mut Step<'_>, &Offers) + Copy + Send + Sync + 'static) -> Decoded {
@@ -28,42 +28,65 @@ fn in_halves(
     Ok(Action::Exchange(Exchange { offer: Box::new(offer), take: Box::new(take), whole }))
 }
 
-pub(super) fn shuffle(decoder: &mut Decoder<'_>) -> Decoded {
-    #[derive(Clone, Copy)]
-    enum Mode {
-        Index,
-        Up,
-        Down,
-        Butterfly,
+#[derive(Clone, Copy)]
+enum Shuffle {
+    Index,
+    Up,
+    Down,
+    Butterfly,
+}
+
+impl Shuffle {
+    /// The lane whose value each lane gets, and the lanes for which the one that they ask for is in range.
+    #[inline(always)]
+    fn sources(self, operands: &Lanes, bounds: &Lanes) -> (Lanes, u32) {
+        let (operands, segments) =
+            (each(|lane| operands[lane] as i32 & 31), each(|lane| (bounds[lane] >> 8) as i32 & 31));
+        let in_segment = |lane: usize, place: i32| lane as i32 & segments[lane] | place & !segments[lane];
+        let sources = match self {
+            Self::Index => each(|lane| in_segment(lane, operands[lane])),
+            Self::Up => each(|lane| lane as i32 - operands[lane]),
+            Self::Down => each(|lane| lane as i32 + operands[lane]),
+            Self::Butterfly => each(|lane| lane as i32 ^ operands[lane]),
+        };
+        let limits = each(|lane| in_segment(lane, bounds[lane] as i32 & 31));
+        let valid = match self {
+            Self::Up => lanes_where(|lane| sources[lane] >= limits[lane]),
+            _ => lanes_where(|lane| sources[lane] <= limits[lane]),
+        };
+        (each(|lane| if has(valid, lane) { sources[lane] as u32 % 32 } else { lane as u32 }), valid)
     }
-    let mode =
-        decoder.required(&[("IDX", Mode::Index), ("UP", Mode::Up), ("DOWN", Mode::Down), ("BFLY", Mode::Butterfly)])?;
-    let (in_range, to) = (decoder.predicate()?, decoder.destination()?);
-    let (value, operand, bounds) = (decoder.sized_integer(false)?, decoder.integer()?, decoder.integer()?);
-    exchange(
-        value,
+}
+
+pub(super) fn shuffle(decoder: &mut Decoder<'_>) -> Decoded {
+    let modes = [("IDX", Shuffle::Index), ("UP", Shuffle::Up), ("DOWN", Shuffle::Down), ("BFLY", Shuffle::Butterfly)];
+    let (mode, in_range, to) = (decoder.required(&modes)?, decoder.predicate()?, decoder.destination()?);
+    let (from, operand, bounds) = (decoder.row()?, decoder.integer()?, decoder.integer()?);
+    let mut action = exchange(
+        WideSource { low: Source::new(Origin::Register(from)), high: Source::ZERO },
         #[inline(always)]
         move |step, offers| {
-            let (operands, bounds) = (step.read(operand), step.read(bounds));
-            let (operands, segments) =
-                (each(|lane| operands[lane] as i32 & 31), each(|lane| (bounds[lane] >> 8) as i32 & 31));
-            let in_segment = |lane: usize, place: i32| lane as i32 & segments[lane] | place & !segments[lane];
-            let sources = match mode {
-                Mode::Index => each(|lane| in_segment(lane, operands[lane])),
-                Mode::Up => each(|lane| lane as i32 - operands[lane]),
-                Mode::Down => each(|lane| lane as i32 + operands[lane]),
-                Mode::Butterfly => each(|lane| lane as i32 ^ operands[lane]),
-            };
-            let limits = each(|lane| in_segment(lane, bounds[lane] as i32 & 31));
-            let valid = match mode {
-                Mode::Up => lanes_where(|lane| sources[lane] >= limits[lane]),
-                _ => lanes_where(|lane| sources[lane] <= limits[lane]),
-            };
-            let sources = each(|lane| if has(valid, lane) { sources[lane] as u32 } else { lane as u32 });
+            let (sources, valid) = mode.sources(&step.read(operand), &step.read(bounds));
             step.set(in_range, valid);
             step.write(to, &each(|lane| offers.values[sources[lane] as usize % 32] as u32));
         },
-    )
+    )?;
+    // The shuffles of a reduction or a scan move the lanes in a way that the code fixes.
+    if let (Action::Exchange(exchange), Some(operand), Some(bounds)) =
+        (&mut action, operand.constant(), bounds.constant())
+    {
+        let (sources, valid) = mode.sources(&[operand; 32], &[bounds; 32]);
+        let sources = sources.map(|source| source as u8);
+        exchange.whole = vectorized(
+            #[inline(always)]
+            move |step| {
+                step.set(in_range, valid);
+                let values = step.registers.row(from);
+                step.write(to, &each(|lane| values[usize::from(sources[lane] % 32)]));
+            },
+        );
+    }
+    Ok(action)
 }
 
 pub(super) fn vote(decoder: &mut Decoder<'_>) -> Decoded {

@@ -3,9 +3,9 @@
 use rustc_apfloat::ieee::Double;
 use rustc_apfloat::{Float, Round};
 
-use super::rounding::{Format, Rounding, saturate, sum_to_odd};
-use super::{Decoded, Decoder, compute};
-use crate::cpu::machine::{Lanes, Row, Source, Step, WideSource, each, has, lanes_where};
+use super::rounding::{Format, Rounding, sum_to_odd};
+use super::{Decoded, Decoder, compute, compute_from};
+use crate::cpu::machine::{Lanes, Row, Source, Step, WideSource, each, has, join_shuffled, lanes_where, part_shuffled};
 
 /// The only NaN that single-precision arithmetic produces.
 const NAN: u32 = 0x7fff_ffff;
@@ -17,8 +17,15 @@ pub(super) fn flush(value: f32) -> f32 {
 
 #[inline(always)]
 pub(super) fn read_singles(step: &Step<'_>, source: Source, flushes: bool) -> Lanes<f32> {
-    let words = step.read(source);
-    if flushes { each(|lane| flush(f32::from_bits(words[lane]))) } else { each(|lane| f32::from_bits(words[lane])) }
+    singles(&step.read(source), flushes)
+}
+
+#[inline(always)]
+fn singles(words: &Lanes, flushes: bool) -> Lanes<f32> {
+    // Only zeros and subnormal numbers have none of these bits.
+    let exponent = if flushes { 0x7f80_0000 } else { !0 };
+    let lost_bits = |word: u32| u32::from(word & exponent == 0).wrapping_neg() >> 1;
+    each(|lane| f32::from_bits(words[lane] & !lost_bits(words[lane])))
 }
 
 /// The word that arithmetic makes of a result.
@@ -62,13 +69,21 @@ pub(super) fn single(decoder: &mut Decoder<'_>) -> Decoded {
         neutral_zero(rounding),
     )?;
     if (rounding, flushes, saturates, scale) == (Rounding::Nearest, false, false, None) {
-        return plain_multiply_add(to, [a, b, c]);
+        return compute_from(
+            [a, b, c],
+            #[inline(always)]
+            move |step, [a, b, c]| {
+                let fused =
+                    |lane: usize| f32::from_bits(a[lane]).mul_add(f32::from_bits(b[lane]), f32::from_bits(c[lane]));
+                write_singles(step, to, &each(fused));
+            },
+        );
     }
-    compute(
+    compute_from(
+        [a, b, c],
         #[inline(always)]
-        move |step| {
-            let (a, b, c) =
-                (read_singles(step, a, flushes), read_singles(step, b, flushes), read_singles(step, c, flushes));
+        move |step, [a, b, c]| {
+            let (a, b, c) = (singles(&a, flushes), singles(&b, flushes), singles(&c, flushes));
             let mut results = if rounding == Rounding::Nearest && scale.is_none() {
                 each(|lane| a[lane].mul_add(b[lane], c[lane]))
             } else {
@@ -84,29 +99,10 @@ pub(super) fn single(decoder: &mut Decoder<'_>) -> Decoded {
                 results = each(|lane| flush(results[lane]));
             }
             if saturates {
-                results = each(|lane| saturate(results[lane].into()) as f32);
+                results = each(|lane| if results[lane] > 0.0 { results[lane].min(1.0) } else { 0.0 });
             }
             write_singles(step, to, &results);
         },
-    )
-}
-
-/// The form without modifiers. Most instructions of a GEMM are this, with three registers as they are.
-fn plain_multiply_add(to: Row, sources: [Source; 3]) -> Decoded {
-    #[inline(always)]
-    fn results(a: &Lanes, b: &Lanes, c: &Lanes) -> Lanes {
-        each(|lane| bits_of(f32::from_bits(a[lane]).mul_add(f32::from_bits(b[lane]), f32::from_bits(c[lane]))))
-    }
-    if let [Some(a), Some(b), Some(c)] = sources.map(Source::plain_row) {
-        return compute(
-            #[inline(always)]
-            move |step| step.write(to, &results(step.registers.row(a), step.registers.row(b), step.registers.row(c))),
-        );
-    }
-    let [a, b, c] = sources;
-    compute(
-        #[inline(always)]
-        move |step| step.write(to, &results(&step.read(a), &step.read(b), &step.read(c))),
     )
 }
 
@@ -122,23 +118,32 @@ pub(super) fn double(decoder: &mut Decoder<'_>) -> Decoded {
     let one = with_top(Source::immediate((1_f64.to_bits() >> 32) as u32));
     let to = decoder.destination()?;
     let [a, b, c] = fused_operands(decoder, |decoder| decoder.double(), one, with_top(neutral_zero(rounding)))?;
-    compute(
-        #[inline(always)]
-        move |step| {
-            let (a, b, c) = (step.read_wide(a), step.read_wide(b), step.read_wide(c));
-            let Some(round) = directed else {
+    let Some(round) = directed else {
+        return compute_from(
+            [a.low, a.high, b.low, b.high, c.low, c.high],
+            #[inline(always)]
+            move |step, words| {
+                let (a, b, c) = (
+                    join_shuffled(&words[0], &words[1]),
+                    join_shuffled(&words[2], &words[3]),
+                    join_shuffled(&words[4], &words[5]),
+                );
                 let fused =
-                    |lane: usize| f64::from_bits(a[lane]).mul_add(f64::from_bits(b[lane]), f64::from_bits(c[lane]));
-                return step.write_wide(to, &each(|lane| fused(lane).to_bits()));
-            };
-            let mut results = [0; 32];
-            for lane in step.lanes() {
-                let [a, b, c] = [a[lane], b[lane], c[lane]].map(|bits| Double::from_bits(bits.into()));
-                results[lane] = a.mul_add_r(b, c, round).value.to_bits() as u64;
-            }
-            step.write_wide(to, &results);
-        },
-    )
+                    |place: usize| f64::from_bits(a[place]).mul_add(f64::from_bits(b[place]), f64::from_bits(c[place]));
+                let [low, high] = part_shuffled(&each(|place| fused(place).to_bits()));
+                step.write(to, &low);
+                step.write(to.plus(1), &high);
+            },
+        );
+    };
+    compute(move |step| {
+        let (a, b, c, mut results) = (step.read_wide(a), step.read_wide(b), step.read_wide(c), [0; 32]);
+        for lane in step.lanes() {
+            let [a, b, c] = [a[lane], b[lane], c[lane]].map(|bits| Double::from_bits(bits.into()));
+            results[lane] = a.mul_add_r(b, c, round).value.to_bits() as u64;
+        }
+        step.write_wide(to, &results);
+    })
 }
 
 /// The lesser or the greater of two numbers, with -0 below +0. A NaN loses, unless it `propagates`.
@@ -151,10 +156,11 @@ pub(super) fn pick_extremum(a: f32, b: f32, minimum: bool, propagates: bool) -> 
 pub(super) fn extremum(decoder: &mut Decoder<'_>) -> Decoded {
     let (flushes, propagates) = (decoder.flag("FTZ"), decoder.flag("NAN"));
     let (to, a, b, minimum) = (decoder.destination()?, decoder.single()?, decoder.single()?, decoder.predicate()?);
-    compute(
+    compute_from(
+        [a, b],
         #[inline(always)]
-        move |step| {
-            let (a, b, minimum) = (read_singles(step, a, flushes), read_singles(step, b, flushes), step.test(minimum));
+        move |step, [a, b]| {
+            let (a, b, minimum) = (singles(&a, flushes), singles(&b, flushes), step.test(minimum));
             write_singles(step, to, &each(|lane| pick_extremum(a[lane], b[lane], has(minimum, lane), propagates)));
         },
     )
@@ -206,14 +212,15 @@ fn single_function(
     flushes: bool,
     function: impl Fn(f32) -> f32 + Send + Sync + 'static,
 ) -> Decoded {
-    compute(
+    compute_from(
+        [a],
         #[inline(always)]
-        move |step| {
-            let mut values = read_singles(step, a, flushes);
+        move |step, [a]| {
+            let mut values = singles(&a, flushes);
             for value in &mut values {
                 *value = function(*value);
             }
-            write_singles(step, to, &each(|lane| if flushes { flush(values[lane]) } else { values[lane] }));
+            write_singles(step, to, &singles(&each(|lane| values[lane].to_bits()), flushes));
         },
     )
 }

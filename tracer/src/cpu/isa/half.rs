@@ -2,6 +2,7 @@
 
 use warpline_parser::sass::Value;
 
+use super::bits::copy_of;
 use super::compare::{Condition, Join};
 use super::float::{fused_operands, pick_extremum};
 use super::rounding::{Format, Rounding, saturate, sum_to_odd};
@@ -97,7 +98,7 @@ pub(super) fn arithmetic(decoder: &mut Decoder<'_>) -> Decoded {
     // The compiler loads constants as `-0 * 0 + c` when other pipes are busy.
     let is_move = (a.source.constant(), b.source.constant(), c.shifts) == (Some(0x8000_8000), Some(0), [0, 16]);
     if is_move && c.source.constant().is_some() && !(widens || saturates || rectifies || halves.flushes) {
-        return compute(move |step| step.write(to, &step.read(c.source)));
+        return copy_of(to, c.source);
     }
     // It converts to single precision as `-0 * 1 + c`.
     let is_conversion = widens && decoder.mnemonic == "HADD2" && a.source.constant() == Some(0x8000_8000);

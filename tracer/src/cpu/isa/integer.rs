@@ -1,28 +1,92 @@
 //! Integer arithmetic.
 
-use super::{Decoded, Decoder, compute};
-use crate::cpu::machine::{Lanes, Predicate, Row, Source, Step, each, has, lanes_where};
+use super::bits::copy_of;
+use super::{Decoded, Decoder, compute, compute_from};
+use crate::cpu::machine::{Lanes, Predicate, Row, Source, Step, blend, each, has, lanes_where, masks_of};
 
 /// The carry-in predicate of an instruction with `.X`.
 fn carry_in(decoder: &mut Decoder<'_>, extended: bool) -> Decoded<Predicate> {
     if extended { decoder.predicate() } else { Ok(Predicate::FALSE) }
 }
 
-/// Writes the low word of each sum, and the carries out of it: three terms can carry twice.
-#[inline(always)]
-fn write_sums<const N: usize>(step: &mut Step<'_>, to: Row, carries: [Predicate; 2], terms: [&Lanes; N]) {
-    let (mut sums, mut overflows) = (*terms[0], [0; 32]);
-    for term in &terms[1..] {
-        sums = each(|lane| sums[lane].wrapping_add(term[lane]));
-        overflows = each(|lane| overflows[lane] + i32::from(sums[lane] < term[lane]));
+/// What goes into a sum besides its terms, and what comes out of it: three terms can carry twice.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Carries {
+    /// The ones that complete the negations of terms.
+    increment: u32,
+    ins: [Predicate; 2],
+    outs: [Predicate; 2],
+}
+
+impl Carries {
+    const NONE: Self = Self { increment: 0, ins: [Predicate::FALSE; 2], outs: [Predicate::TRUE; 2] };
+
+    /// What each lane adds to its terms.
+    #[inline(always)]
+    fn ones(self, step: &Step<'_>) -> Lanes {
+        let (first, second) = (masks_of(step.test(self.ins[0])), masks_of(step.test(self.ins[1])));
+        each(|lane| self.increment.wrapping_sub(first[lane]).wrapping_sub(second[lane]))
     }
-    if carries[0] != Predicate::TRUE {
-        step.set(carries[0], lanes_where(|lane| overflows[lane] >= 1));
+
+    /// Writes the low word of the sum of `first` and `terms`, and the carries out of it.
+    #[inline(always)]
+    fn write_sums(self, step: &mut Step<'_>, to: Row, first: Lanes, terms: &[Lanes]) {
+        let (mut sums, mut overflows) = (first, [0; 32]);
+        for term in terms {
+            sums = each(|lane| sums[lane].wrapping_add(term[lane]));
+            overflows = each(|lane| overflows[lane] + i32::from(sums[lane] < term[lane]));
+        }
+        if self.outs != Self::NONE.outs {
+            step.set(self.outs[0], lanes_where(|lane| overflows[lane] >= 1));
+        }
+        if self.outs[1] != Predicate::TRUE {
+            step.set(self.outs[1], lanes_where(|lane| overflows[lane] >= 2));
+        }
+        step.write(to, &sums);
     }
-    if carries[1] != Predicate::TRUE {
-        step.set(carries[1], lanes_where(|lane| overflows[lane] >= 2));
+}
+
+/// An instruction that adds up the `terms` that it makes of its sources. It is compiled for each use of carries.
+fn sum<const TERMS: usize>(
+    to: Row,
+    carries: Carries,
+    sources: [Source; 3],
+    terms: impl Fn([Lanes; 3]) -> [Lanes; TERMS] + Send + Sync + 'static,
+) -> Decoded {
+    let without_outs = move || Carries { outs: Carries::NONE.outs, ..carries };
+    match (carries.ins == Carries::NONE.ins, carries.outs == Carries::NONE.outs) {
+        (true, true) => compute_from(
+            sources,
+            #[inline(always)]
+            move |step, values| without_outs().write_sums(step, to, [carries.increment; 32], &terms(values)),
+        ),
+        (false, true) => compute_from(
+            sources,
+            #[inline(always)]
+            move |step, values| without_outs().write_sums(step, to, carries.ones(step), &terms(values)),
+        ),
+        (true, false) if carries.increment == 0 => compute_from(
+            sources,
+            #[inline(always)]
+            move |step, values| carries.write_sums(step, to, [0; 32], &terms(values)),
+        ),
+        _ => compute_from(
+            sources,
+            #[inline(always)]
+            move |step, values| carries.write_sums(step, to, carries.ones(step), &terms(values)),
+        ),
     }
-    step.write(to, &sums);
+}
+
+fn sum_of_three(to: Row, carries: Carries, terms: [Source; 3]) -> Decoded {
+    let carries = Carries { increment: terms.iter().map(|term| term.increment).sum(), ..carries };
+    sum(
+        to,
+        carries,
+        terms.map(|term| term.without_increment().0),
+        #[inline(always)]
+        |terms| terms,
+    )
 }
 
 pub(super) fn add3(decoder: &mut Decoder<'_>) -> Decoded {
@@ -30,29 +94,10 @@ pub(super) fn add3(decoder: &mut Decoder<'_>) -> Decoded {
         return add3_wide(decoder);
     }
     let extended = decoder.flag("X");
-    let (to, carries_out) = (decoder.destination()?, [decoder.optional_predicate(), decoder.optional_predicate()]);
+    let (to, outs) = (decoder.destination()?, [decoder.optional_predicate(), decoder.optional_predicate()]);
     let terms = [decoder.integer()?, decoder.integer()?, decoder.integer()?];
-    let carries_in = [carry_in(decoder, extended)?, carry_in(decoder, extended)?];
-    if !extended && carries_out == [Predicate::TRUE; 2] {
-        return compute(
-            #[inline(always)]
-            move |step| {
-                let (a, b, c) = (step.read(terms[0]), step.read(terms[1]), step.read(terms[2]));
-                step.write(to, &each(|lane| a[lane].wrapping_add(b[lane]).wrapping_add(c[lane])));
-            },
-        );
-    }
-    let increment: u32 = terms.iter().map(|term| term.increment).sum();
-    let terms = terms.map(|term| term.without_increment().0);
-    compute(
-        #[inline(always)]
-        move |step| {
-            let (a, b, c) = (step.read(terms[0]), step.read(terms[1]), step.read(terms[2]));
-            let (p, q) = (step.test(carries_in[0]), step.test(carries_in[1]));
-            let ones = each(|lane| increment.wrapping_add(has(p, lane).into()).wrapping_add(has(q, lane).into()));
-            write_sums(step, to, carries_out, [&a, &b, &c, &ones]);
-        },
-    )
+    let ins = [carry_in(decoder, extended)?, carry_in(decoder, extended)?];
+    sum_of_three(to, Carries { ins, outs, ..Carries::NONE }, terms)
 }
 
 fn add3_wide(decoder: &mut Decoder<'_>) -> Decoded {
@@ -68,15 +113,15 @@ fn add3_wide(decoder: &mut Decoder<'_>) -> Decoded {
 pub(super) fn add(decoder: &mut Decoder<'_>) -> Decoded {
     let packed = decoder.flag("16x2");
     let (to, a, b) = (decoder.destination()?, decoder.integer()?, decoder.integer()?);
-    compute(
-        #[inline(always)]
-        move |step| {
-            let (a, b) = (step.read(a), step.read(b));
-            // Packed halves drop the carry from one into the other.
-            let dropped = |lane: usize| if packed { ((a[lane] & 0xffff) + (b[lane] & 0xffff)) & 0x1_0000 } else { 0 };
-            step.write(to, &each(|lane| a[lane].wrapping_add(b[lane]).wrapping_sub(dropped(lane))));
-        },
-    )
+    if !packed {
+        return sum_of_three(to, Carries::NONE, [a, b, Source::ZERO]);
+    }
+    compute(move |step| {
+        let (a, b) = (step.read(a), step.read(b));
+        // Packed halves drop the carry from one into the other.
+        let dropped = |lane: usize| ((a[lane] & 0xffff) + (b[lane] & 0xffff)) & 0x1_0000;
+        step.write(to, &each(|lane| a[lane].wrapping_add(b[lane]).wrapping_sub(dropped(lane))));
+    })
 }
 
 pub(super) fn multiply_add(decoder: &mut Decoder<'_>) -> Decoded {
@@ -87,13 +132,17 @@ pub(super) fn multiply_add(decoder: &mut Decoder<'_>) -> Decoded {
     }
     let (to, a, b, c) = (decoder.destination()?, decoder.integer()?, decoder.integer()?, decoder.integer()?);
     let carry = carry_in(decoder, extended)?;
-    compute(
+    if !extended && [a, b].iter().any(|factor| factor.constant() == Some(0)) {
+        return copy_of(to, c);
+    }
+    let (c, increment) = c.without_increment();
+    let carries = Carries { increment, ins: [carry, Predicate::FALSE], ..Carries::NONE };
+    sum(
+        to,
+        carries,
+        [a, b, c],
         #[inline(always)]
-        move |step| {
-            let (a, b, c, carry) = (step.read(a), step.read(b), step.read(c), step.test(carry));
-            let sum = |lane: usize| a[lane].wrapping_mul(b[lane]).wrapping_add(c[lane]);
-            step.write(to, &each(|lane| sum(lane).wrapping_add(has(carry, lane).into())));
-        },
+        |[a, b, c]| [each(|lane| a[lane].wrapping_mul(b[lane])), c],
     )
 }
 
@@ -102,6 +151,13 @@ fn wide_multiply_add(decoder: &mut Decoder<'_>, signed: bool, extended: bool, wh
     let (to, carry_out) = (decoder.destination()?, decoder.optional_predicate());
     let (a, b, (c, increment)) = (decoder.integer()?, decoder.integer()?, decoder.wide_integer()?);
     let carry = carry_in(decoder, extended)?;
+    if !extended && increment == 0 && carry_out == Predicate::TRUE {
+        let (to, sources) = (if whole { [to, to.plus(1)] } else { [Row::SINK, to] }, [a, b, c.low, c.high]);
+        return match signed {
+            true => in_words(to, sources, |a, b| ((i64::from(a as i32) * i64::from(b as i32)) >> 32) as u32),
+            false => in_words(to, sources, |a, b| ((u64::from(a) * u64::from(b)) >> 32) as u32),
+        };
+    }
     compute(
         #[inline(always)]
         move |step| {
@@ -122,43 +178,58 @@ fn wide_multiply_add(decoder: &mut Decoder<'_>, signed: bool, extended: bool, wh
     )
 }
 
+/// The form without carries, which makes most addresses. Working on each word by itself spares joining and parting them.
+fn in_words(
+    to: [Row; 2],
+    sources: [Source; 4],
+    upper_word: impl Fn(u32, u32) -> u32 + Send + Sync + 'static,
+) -> Decoded {
+    compute_from(
+        sources,
+        #[inline(always)]
+        move |step, [a, b, low, high]| {
+            let sums = each(|lane| a[lane].wrapping_mul(b[lane]).wrapping_add(low[lane]));
+            let carried = each(|lane| high[lane].wrapping_add((sums[lane] < low[lane]).into()));
+            let upper_sums = each(|lane| upper_word(a[lane], b[lane]).wrapping_add(carried[lane]));
+            step.write(to[0], &sums);
+            step.write(to[1], &upper_sums);
+        },
+    )
+}
+
 /// `LEA`: one word of a shifted 64-bit value, plus a base. A sign on the value applies after the shift.
 pub(super) fn shift_add(decoder: &mut Decoder<'_>) -> Decoded {
     let (upper, sign_extends, extended) = (decoder.flag("HI"), decoder.flag("SX32"), decoder.flag("X"));
     let (to, carry_out) = (decoder.destination()?, decoder.optional_predicate());
     let (value, (base, base_increment)) = (decoder.integer()?, decoder.integer()?.without_increment());
-    let high = if upper && !sign_extends { decoder.integer()? } else { Source::ZERO };
+    let word = Source::new(value.origin);
+    // The result is the upper word of this pair once it is shifted.
+    let (high, low, sign_shift) = match (upper, sign_extends) {
+        (false, _) => (word, Source::ZERO, 0),
+        (true, false) => (decoder.integer()?, word, 0),
+        (true, true) => (word, word, 31),
+    };
     let (shift, carry) = (decoder.number()? as u32 % 32, carry_in(decoder, extended)?);
-    let increment = value.increment + base_increment;
-    compute(
+    let (increment, flip) = (value.increment + base_increment, value.flip);
+    let carries = Carries { increment, ins: [carry, Predicate::FALSE], outs: [carry_out, Predicate::TRUE] };
+    sum(
+        to,
+        carries,
+        [high, low, base],
         #[inline(always)]
-        move |step| {
-            let (low, base, carry) = (step.read(Source::new(value.origin)), step.read(base), step.test(carry));
-            let shifted = if upper {
-                let high = if sign_extends { each(|lane| (low[lane] as i32 >> 31) as u32) } else { step.read(high) };
-                each(|lane| high[lane] << shift | low[lane] >> 1 >> (31 - shift))
-            } else {
-                each(|lane| low[lane] << shift)
-            };
-            let ones = each(|lane| increment.wrapping_add(has(carry, lane).into()));
-            write_sums(
-                step,
-                to,
-                [carry_out, Predicate::TRUE],
-                [&each(|lane| shifted[lane] ^ value.flip), &base, &ones],
-            );
+        move |[high, low, base]| {
+            let upper_words = each(|lane| ((high[lane] as i32 >> (sign_shift % 32_u32)) as u32) << (shift % 32));
+            [each(|lane| (upper_words[lane] | low[lane] >> 1 >> (!shift % 32)) ^ flip), base]
         },
     )
 }
 
 pub(super) fn absolute(decoder: &mut Decoder<'_>) -> Decoded {
     let (to, a) = (decoder.destination()?, decoder.integer()?);
-    compute(
+    compute_from(
+        [a],
         #[inline(always)]
-        move |step| {
-            let a = step.read(a);
-            step.write(to, &each(|lane| (a[lane] as i32).unsigned_abs()));
-        },
+        move |step, [a]| step.write(to, &each(|lane| (a[lane] as i32).unsigned_abs())),
     )
 }
 
@@ -225,12 +296,14 @@ pub(super) fn extremum(decoder: &mut Decoder<'_>) -> Decoded {
     let minimum = decoder.predicate()?;
     if kind.bits == 32 && floor < 0 && b == c {
         let bias = u32::from(kind.signed) << 31;
-        return compute(
+        return compute_from(
+            [a, addend, b],
             #[inline(always)]
-            move |step| {
-                let (a, addend, b, minimum) = (step.read(a), step.read(addend), step.read(b), step.test(minimum));
-                let pick = |a: u32, b: u32, minimum: bool| if (a ^ bias < b ^ bias) == minimum { a } else { b };
-                step.write(to, &each(|lane| pick(a[lane].wrapping_add(addend[lane]), b[lane], has(minimum, lane))));
+            move |step, [a, addend, b]| {
+                let (a, b) = (each(|lane| a[lane].wrapping_add(addend[lane]) ^ bias), each(|lane| b[lane] ^ bias));
+                let (less, greater) =
+                    (each(|lane| a[lane].min(b[lane]) ^ bias), each(|lane| a[lane].max(b[lane]) ^ bias));
+                step.write(to, &blend(step.test(minimum), &less, &greater));
             },
         );
     }

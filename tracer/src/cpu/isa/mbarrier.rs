@@ -6,7 +6,8 @@
 
 use warpline_parser::Space;
 
-use super::access::{AddressSource, Width};
+use super::access::Width;
+use super::address::AddressSource;
 use super::atomic::{Element, Update};
 use super::transfer::{Reduction, write};
 use super::{Action, Decoded, Decoder, access, compute};

@@ -2,6 +2,8 @@
 //! returns a closure that executes it for 32 lanes. Whatever that function leaves unread makes the instruction an error.
 
 mod access;
+mod address;
+mod async_copy;
 mod atomic;
 mod bits;
 mod boxes;
@@ -12,7 +14,10 @@ mod decoder;
 mod exchange;
 mod float;
 mod half;
+#[cfg(target_arch = "x86_64")]
+mod half_product;
 mod integer;
+mod matrices;
 mod mbarrier;
 mod rounding;
 mod sampling;
@@ -31,12 +36,14 @@ use decoder::Decoder;
 pub(crate) use decoder::Linkage;
 pub(crate) use mbarrier::{PhaseCheck, Phases};
 
-use super::machine::{Fault, Lanes, Predicate, Row, Step};
+use super::machine::{Fault, Lanes, PlainSource, PlainSources, Predicate, Row, Source, Step};
 
 /// A decoded instruction.
 pub(crate) struct Operation {
     pub(crate) guard: Predicate,
     pub(crate) action: Action,
+    /// [`Control::condition`], ready at hand.
+    pub(crate) condition: Predicate,
     /// The register with the upper half of an access's cache policy. It is [`Row::ZERO`] if there is none.
     pub(crate) cache_policy: Row,
     /// How many instructions from this one on only compute, in all lanes of their path. They can run as one.
@@ -48,6 +55,7 @@ type Take = Box<dyn Fn(&mut Step<'_>, &Offers) + Send + Sync>;
 type Execute<R> = Box<dyn Fn(&mut Step<'_>) -> R + Send + Sync>;
 
 /// What an instruction does. All but [`Action::Control`] go on to the next instruction.
+#[repr(u8)]
 pub(crate) enum Action {
     Compute(Execute<()>),
     Access(Execute<Result<(), Fault>>),
@@ -88,6 +96,7 @@ impl Operation {
         });
         Self {
             guard: Predicate::guard(statement.guard),
+            condition: if let Ok(Action::Control(control)) = &action { control.condition() } else { Predicate::TRUE },
             action: action.unwrap_or_else(Action::Unsupported),
             cache_policy: descriptor.unwrap_or(Row::ZERO).plus(1),
             stretch: 0,
@@ -148,7 +157,7 @@ fn decode(decoder: &mut Decoder<'_>) -> Decoded {
         "LD" | "LDG" | "LDS" | "LDL" => access::load(decoder),
         "ST" | "STG" | "STS" | "STL" => access::store(decoder),
         "LDC" | "ULDC" => access::load_constant(decoder),
-        "LDGSTS" => access::copy_to_shared(decoder),
+        "LDGSTS" => async_copy::copy_to_shared(decoder),
         "CCTL" if Opcode::parse(&decoder.statement.opcode).class == Class::Prefetch => access::prefetch(decoder),
         "QSPC" => access::query_space(decoder),
         "ATOM" | "ATOMG" | "ATOMS" | "RED" | "REDG" => atomic::atomic(decoder),
@@ -172,9 +181,9 @@ fn decode(decoder: &mut Decoder<'_>) -> Decoded {
         "ELECT" => exchange::elect(decoder),
 
         "HMMA" | "IMMA" | "DMMA" => tensor::multiply(decoder),
-        "LDSM" => tensor::load_matrices(decoder),
-        "STSM" => tensor::store_matrices(decoder),
-        "MOVM" => tensor::transpose(decoder),
+        "LDSM" => matrices::load(decoder),
+        "STSM" => matrices::store(decoder),
+        "MOVM" => matrices::transpose(decoder),
         "HGMMA" | "QGMMA" | "IGMMA" => warpgroup::multiply(decoder),
         "USETMAXREG" => warpgroup::set_register_count(decoder),
 
@@ -193,6 +202,44 @@ fn compute(execute: impl Fn(&mut Step<'_>) + Send + Sync + 'static) -> Decoded {
     Ok(Action::Compute(vectorized(execute)))
 }
 
+/// The same for a common instruction, which gets the values of its `sources`. It is compiled only for the plain form of
+/// source, and any other is first copied to a spare row.
+fn compute_from<const N: usize>(
+    sources: [Source; N],
+    execute: impl Fn(&mut Step<'_>, [Lanes; N]) + Send + Sync + 'static,
+) -> Decoded {
+    const { assert!(N <= Row::SPARES) };
+    let mut copies = Vec::new();
+    let sources = sources.map(|source| {
+        source.plain().unwrap_or_else(|| {
+            let row = Row::SPARE.plus(copies.len());
+            copies.push((row, source));
+            PlainSource { row, flip: 0 }
+        })
+    });
+    let sources = PlainSources::new(sources);
+    let execute = vectorized(
+        #[inline(always)]
+        move |step| execute(step, step.registers.read(&sources)),
+    );
+    after_copies(copies, execute)
+}
+
+fn after_copies(copies: Vec<(Row, Source)>, execute: Execute<()>) -> Decoded {
+    if copies.is_empty() {
+        return Ok(Action::Compute(execute));
+    }
+    compute(
+        #[inline(always)]
+        move |step| {
+            for &(row, source) in &copies {
+                step.registers.set_row(row, !0, &step.read(source));
+            }
+            execute(step);
+        },
+    )
+}
+
 fn access(execute: impl Fn(&mut Step<'_>) -> Result<(), Fault> + Send + Sync + 'static) -> Decoded {
     Ok(Action::Access(vectorized(execute)))
 }
@@ -202,8 +249,8 @@ fn access(execute: impl Fn(&mut Step<'_>) -> Result<(), Fault> + Send + Sync + '
 /// `#[inline(always)]`.
 fn vectorized<R>(execute: impl Fn(&mut Step<'_>) -> R + Send + Sync + 'static) -> Execute<R> {
     #[cfg(target_arch = "x86_64")]
-    if has_wide_vectors() {
-        #[target_feature(enable = "avx2,fma,popcnt")]
+    if warpline_parser::vectors::has_wide_vectors() {
+        #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
         #[allow(clippy::redundant_closure, reason = "the new closure has the features of this function")]
         fn with_avx2<R>(execute: impl Fn(&mut Step<'_>) -> R + Send + Sync + 'static) -> Execute<R> {
             Box::new(move |step| execute(step))
@@ -212,12 +259,4 @@ fn vectorized<R>(execute: impl Fn(&mut Step<'_>) -> R + Send + Sync + 'static) -
         return unsafe { with_avx2(execute) };
     }
     Box::new(execute)
-}
-
-/// Whether the processor has what [`vectorized`] can use.
-fn has_wide_vectors() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    return is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") && is_x86_feature_detected!("popcnt");
-    #[cfg(not(target_arch = "x86_64"))]
-    false
 }

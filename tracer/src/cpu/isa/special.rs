@@ -7,39 +7,58 @@ use warpline_parser::sass::Value;
 use super::{Decoded, Decoder, compute};
 use crate::cpu::machine::{LOCAL_BASE, Lanes, Row, SHARED_BASE, Step, each};
 
-type Special = fn(&Step<'_>) -> Lanes;
+#[derive(Clone, Copy)]
+enum Special {
+    /// A coordinate of `threadIdx`.
+    Thread(usize),
+    /// The same for all lanes.
+    OfWarp(fn(&Step<'_>) -> u32),
+    OfLane(fn(&Step<'_>) -> Lanes),
+}
 
-fn special_register(name: &str) -> Option<Special> {
-    Some(match name {
-        "SR_TID.X" => |step| step.place.thread[0],
-        "SR_TID.Y" => |step| step.place.thread[1],
-        "SR_TID.Z" => |step| step.place.thread[2],
-        "SR_CTAID.X" => |step| [step.place.block.x; 32],
-        "SR_CTAID.Y" => |step| [step.place.block.y; 32],
-        "SR_CTAID.Z" => |step| [step.place.block.z; 32],
-        "SR_LANEID" => |_| each(|lane| lane as u32),
-        "SR_EQMASK" => |_| each(|lane| 1 << lane),
-        "SR_LTMASK" => |_| each(|lane| !(!0 << lane)),
-        "SR_LEMASK" => |_| each(|lane| !(!1 << lane)),
-        "SR_GTMASK" => |_| each(|lane| !1 << lane),
-        "SR_GEMASK" => |_| each(|lane| !0 << lane),
-        "SR_VIRTID" => |step| each(|lane| step.place.sm << 20 | step.place.slot << 8 | lane as u32),
-        "SR_VIRTUALSMID" => |step| [step.place.sm; 32],
-        "SR_VIRTCFG" => |step| [step.place.slots << 8; 32],
-        "SR_SMEMSZ" => |step| [step.place.windows.shared_bytes as u32; 32],
-        "SR_SWINHI" => |_| [(SHARED_BASE >> 32) as u32; 32],
-        "SR_LWINHI" => |_| [(LOCAL_BASE >> 32) as u32; 32],
-        "SR_LMEMHIOFF" => |step| [step.place.windows.stack_bottom() as u32; 32],
-        "SR_CLOCKLO" => |step| [step.clock as u32; 32],
-        "SR_CLOCKHI" => |step| [(step.clock >> 32) as u32; 32],
-        "SR_GLOBALTIMERLO" => |step| [nanoseconds(step) as u32; 32],
-        "SR_GLOBALTIMERHI" => |step| [(nanoseconds(step) >> 32) as u32; 32],
-        "SR_CgaCtaId" => |step| [step.place.windows.rank; 32],
-        "SRZ" => |_| [0; 32],
-        // The performance counters count nothing unless a profiler has set them up.
-        "SR_PM0" | "SR_PM1" | "SR_PM2" | "SR_PM3" | "SR_PM4" | "SR_PM5" | "SR_PM6" | "SR_PM7" => |_| [0; 32],
-        _ => return None,
-    })
+impl Special {
+    fn named(name: &str) -> Option<Self> {
+        use Special::{OfLane, OfWarp, Thread};
+        Some(match name {
+            "SR_TID.X" => Thread(0),
+            "SR_TID.Y" => Thread(1),
+            "SR_TID.Z" => Thread(2),
+            "SR_CTAID.X" => OfWarp(|step| step.place.block.x),
+            "SR_CTAID.Y" => OfWarp(|step| step.place.block.y),
+            "SR_CTAID.Z" => OfWarp(|step| step.place.block.z),
+            "SR_LANEID" => OfLane(|_| each(|lane| lane as u32)),
+            "SR_EQMASK" => OfLane(|_| each(|lane| 1 << lane)),
+            "SR_LTMASK" => OfLane(|_| each(|lane| !(!0 << lane))),
+            "SR_LEMASK" => OfLane(|_| each(|lane| !(!1 << lane))),
+            "SR_GTMASK" => OfLane(|_| each(|lane| !1 << lane)),
+            "SR_GEMASK" => OfLane(|_| each(|lane| !0 << lane)),
+            "SR_VIRTID" => OfLane(|step| each(|lane| step.place.sm << 20 | step.place.slot << 8 | lane as u32)),
+            "SR_VIRTUALSMID" => OfWarp(|step| step.place.sm),
+            "SR_VIRTCFG" => OfWarp(|step| step.place.slots << 8),
+            "SR_SMEMSZ" => OfWarp(|step| step.place.windows.shared_bytes as u32),
+            "SR_SWINHI" => OfWarp(|_| (SHARED_BASE >> 32) as u32),
+            "SR_LWINHI" => OfWarp(|_| (LOCAL_BASE >> 32) as u32),
+            "SR_LMEMHIOFF" => OfWarp(|step| step.place.windows.stack_bottom() as u32),
+            "SR_CLOCKLO" => OfWarp(|step| step.clock as u32),
+            "SR_CLOCKHI" => OfWarp(|step| (step.clock >> 32) as u32),
+            "SR_GLOBALTIMERLO" => OfWarp(|step| nanoseconds(step) as u32),
+            "SR_GLOBALTIMERHI" => OfWarp(|step| (nanoseconds(step) >> 32) as u32),
+            "SR_CgaCtaId" => OfWarp(|step| step.place.windows.rank),
+            "SRZ" => OfWarp(|_| 0),
+            // The performance counters count nothing unless a profiler has set them up.
+            "SR_PM0" | "SR_PM1" | "SR_PM2" | "SR_PM3" | "SR_PM4" | "SR_PM5" | "SR_PM6" | "SR_PM7" => OfWarp(|_| 0),
+            _ => return None,
+        })
+    }
+
+    #[inline(always)]
+    fn copy(self, step: &mut Step<'_>, to: Row) {
+        match self {
+            Self::Thread(axis) => step.write(to, &step.place.thread[axis]),
+            Self::OfWarp(value) => step.write(to, &[value(step); 32]),
+            Self::OfLane(values) => step.write(to, &values(step)),
+        }
+    }
 }
 
 fn nanoseconds(step: &Step<'_>) -> u64 {
@@ -49,15 +68,15 @@ fn nanoseconds(step: &Step<'_>) -> u64 {
 pub(super) fn read(decoder: &mut Decoder<'_>) -> Decoded {
     let is_wide = decoder.mnemonic == "CS2R" && !decoder.flag("32");
     let (to, name) = (decoder.destination()?, decoder.name()?);
-    let find = |name: &str| special_register(name).ok_or_else(|| format!("the special register {name} is unknown"));
+    let find = |name: &str| Special::named(name).ok_or_else(|| format!("the special register {name} is unknown"));
     let upper_name = name.strip_suffix("LO").map_or(name.to_owned(), |stem| format!("{stem}HI"));
     let (low, high) = (find(name)?, is_wide.then(|| find(&upper_name)).transpose()?);
     compute(
         #[inline(always)]
         move |step| {
-            step.write(to, &low(step));
+            low.copy(step, to);
             if let Some(high) = high {
-                step.write(to.plus(1), &high(step));
+                high.copy(step, to.plus(1));
             }
         },
     )

@@ -1,12 +1,11 @@
-//! Tensor cores, and the loads and stores that arrange matrices for them. The layouts are those of the PTX manual.
+//! The products of the tensor cores. The layouts are those of the PTX manual.
 
-use super::access::AddressSource;
+use warpline_parser::vectors::with_wide_vectors;
+
 use super::integer::Integer;
 use super::rounding::{Format, Rounding};
-use super::{Decoded, Decoder, access, compute, has_wide_vectors};
-use crate::cpu::machine::{
-    Access, Fault, Landing, Lanes, Location, Row, Span, Step, each, transpose as transpose_words,
-};
+use super::{Decoded, Decoder, compute};
+use crate::cpu::machine::{Lanes, Row, Step, each, transpose};
 
 /// The type of a matrix element.
 #[derive(Clone, Copy)]
@@ -78,12 +77,9 @@ fn rearranged(words: &Lanes, by_column: bool) -> Lanes {
 
 /// The words of the even quads, and of the odd ones, each transposed.
 #[inline(always)]
-fn columns(words: &Lanes) -> [[[u32; 4]; 4]; 2] {
+pub(super) fn columns(words: &Lanes) -> [[[u32; 4]; 4]; 2] {
     let quads = words.as_chunks().0;
-    [
-        transpose_words([quads[0], quads[2], quads[4], quads[6]]),
-        transpose_words([quads[1], quads[3], quads[5], quads[7]]),
-    ]
+    [transpose([quads[0], quads[2], quads[4], quads[6]]), transpose([quads[1], quads[3], quads[5], quads[7]])]
 }
 
 /// An input matrix, and whether it is marked `.COL`.
@@ -121,22 +117,44 @@ pub(super) fn multiply(decoder: &mut Decoder<'_>) -> Decoded {
     };
     let limit = if decoder.flag("SAT") { -f64::from(i32::MIN) } else { f64::INFINITY };
     let (to, (a, _), (b, _), c) = (decoder.destination()?, fragment(decoder)?, fragment(decoder)?, decoder.row()?);
-    let registers = [to, a, b, c];
-    // The common products are named, so that their loops are compiled for them.
-    match (rows, depth, left, sum) {
-        (16, 16, Element::Float(Format::F16), Element::Float(Format::F32)) if has_wide_vectors() => compute(
-            #[inline(always)]
-            move |step| Product::of_halves(Format::F16).execute::<8, 4, true>(step, registers),
-        ),
-        (16, 16, Element::Float(Format::BF16), Element::Float(Format::F32)) if has_wide_vectors() => compute(
-            #[inline(always)]
-            move |step| Product::of_halves(Format::BF16).execute::<8, 4, true>(step, registers),
-        ),
-        _ => compute(
-            #[inline(always)]
-            move |step| Product { rows, depth, left, right, sum, limit }.execute::<32, 16, false>(step, registers),
-        ),
+    let (product, registers) = (Product { rows, depth, left, right, sum, limit }, [to, a, b, c]);
+    #[cfg(target_arch = "x86_64")]
+    if warpline_parser::vectors::has_wide_vectors() {
+        match (rows, depth, left, sum) {
+            (16, 16, Element::Float(Format::F16), Element::Float(Format::F32)) => {
+                return of_halves::<false>(product, registers);
+            }
+            (16, 16, Element::Float(Format::BF16), Element::Float(Format::F32)) => {
+                return of_halves::<true>(product, registers);
+            }
+            _ => {}
+        }
     }
+    compute(move |step| product.execute(step, registers))
+}
+
+/// The common products, for a processor that has wide vectors.
+#[cfg(target_arch = "x86_64")]
+fn of_halves<const IS_BF16: bool>(product: Product, registers @ [to, a, b, c]: [Row; 4]) -> Decoded {
+    assert!(warpline_parser::vectors::has_wide_vectors());
+    compute(
+        #[inline(always)]
+        move |step| {
+            let (row, mut results) = (|first: Row, word| step.registers.row(first.plus(word)), [[0; 32]; 4]);
+            let (a, b, c) = (
+                [row(a, 0), row(a, 1), row(a, 2), row(a, 3)],
+                [row(b, 0), row(b, 1)],
+                [row(c, 0), row(c, 1), row(c, 2), row(c, 3)],
+            );
+            // SAFETY: the processor has been found to have these instructions.
+            if !unsafe { super::half_product::multiply::<IS_BF16>(a, b, c, &mut results) } {
+                return product.execute(step, registers);
+            }
+            for (word, values) in results.iter().enumerate() {
+                step.write(to.plus(word), values);
+            }
+        },
+    )
 }
 
 /// The shape and the types of a product.
@@ -152,18 +170,17 @@ struct Product {
 }
 
 impl Product {
-    #[inline(always)]
-    fn of_halves(format: Format) -> Self {
-        let (input, sum) = (Element::Float(format), Element::Float(Format::F32));
-        Self { rows: 16, depth: 16, left: input, right: input, sum, limit: f64::INFINITY }
+    fn execute(self, step: &mut Step<'_>, registers: [Row; 4]) {
+        with_wide_vectors(
+            #[inline(always)]
+            || self.multiply(step, registers),
+        );
     }
 
-    /// A lane has at most `A` elements of A and `B` of B. A product of halves is exact in double precision, so it makes
-    /// no difference to them whether it is `FUSED` with the sum.
     #[inline(always)]
-    fn execute<const A: usize, const B: usize, const FUSED: bool>(self, step: &mut Step<'_>, [to, a, b, c]: [Row; 4]) {
+    fn multiply(self, step: &mut Step<'_>, [to, a, b, c]: [Row; 4]) {
         let Self { rows, depth, left, right, sum, limit } = self;
-        let (mut of_a, mut of_b, mut sums) = ([[0.0_f64; 32]; A], [[0.0; 32]; B], [[0.0; 32]; 4]);
+        let (mut of_a, mut of_b, mut sums) = ([[0.0_f64; 32]; 32], [[0.0; 32]; 16], [[0.0; 32]; 4]);
         for (index, values) in of_a.iter_mut().enumerate().take(rows * depth / 32) {
             *values = left.read(step, a, index);
         }
@@ -190,7 +207,7 @@ impl Product {
                             for (lane, sum) in part.iter_mut().enumerate() {
                                 let a = of_a[index / 2 * packed + element][first + lane / 4 * 4 + member];
                                 let b = of_b[element][index % 2 * 16 + member * 4 + lane % 4];
-                                *sum = if FUSED { a.mul_add(b, *sum) } else { *sum + a * b };
+                                *sum += a * b;
                             }
                         }
                     }
@@ -238,112 +255,5 @@ fn multiply_in_quad_pairs(decoder: &mut Decoder<'_>) -> Decoded {
         };
         let results: Vec<_> = (0..count).map(|index| each(|lane| result(lane, index))).collect();
         sum.write(step, to, &results);
-    })
-}
-
-/// Transposes an 8 by 8 matrix of halves, of which each quad holds a row.
-#[inline(always)]
-fn transposed(words: &Lanes) -> Lanes {
-    let ([even, odd], mut quads) = (columns(words), [[0; 4]; 8]);
-    for pair in 0..4 {
-        for member in 0..4 {
-            let (low, high) = (even[pair][member], odd[pair][member]);
-            quads[2 * pair][member] = high << 16 | low & 0xffff;
-            quads[2 * pair + 1][member] = high & 0xffff_0000 | low >> 16;
-        }
-    }
-    zerocopy::transmute!(quads)
-}
-
-pub(super) fn transpose(decoder: &mut Decoder<'_>) -> Decoded {
-    decoder.required(&[("16", ())])?;
-    decoder.required(&[("MT88", ())])?;
-    let (to, from) = (decoder.destination()?, decoder.row()?);
-    compute(move |step| step.write(to, &transposed(step.registers.row(from))))
-}
-
-/// The modifiers of `LDSM` and `STSM`. Each eight lanes give the addresses of the rows of one matrix.
-#[derive(Clone, Copy)]
-struct Matrices {
-    count: usize,
-    transposes: bool,
-}
-
-impl Matrices {
-    fn decode(decoder: &mut Decoder<'_>) -> Decoded<Self> {
-        decoder.required(&[("16", ())])?;
-        let transposes = decoder.required(&[("M88", false), ("MT88", true)])?;
-        Ok(Self { count: decoder.choice(&[("2", 2), ("4", 4)]).unwrap_or(1), transposes })
-    }
-
-    /// The lanes that give addresses.
-    #[inline(always)]
-    fn lanes(self) -> u32 {
-        !0 >> (32 - 8 * self.count)
-    }
-
-    /// Records the access and checks it as a whole, or does neither.
-    #[inline(always)]
-    fn land(self, step: &mut Step<'_>, address: AddressSource, writes: bool) -> Option<(Span, Landing)> {
-        let (span, landing) = address.land(step, self.lanes(), 16, writes)?;
-        address.record(step, &span, self.lanes());
-        Some((span, landing))
-    }
-
-    #[inline(never)]
-    fn locate(self, step: &mut Step<'_>, address: AddressSource, writes: bool) -> Result<Lanes<Location>, Fault> {
-        let addresses = address.read(step);
-        step.record(&addresses);
-        step.locate(Access { space: address.space, bytes: 16, writes }, self.lanes(), &addresses)
-    }
-
-    #[inline(never)]
-    fn load_each(self, step: &mut Step<'_>, to: Row, address: AddressSource) -> Result<(), Fault> {
-        let rows = self.locate(step, address, false)?;
-        for matrix in 0..self.count {
-            let words = each(|lane| step.memory.load(rows[matrix * 8 + lane / 4].plus_words(lane % 4)));
-            step.write(to.plus(matrix), &self.arrange(&words));
-        }
-        Ok(())
-    }
-
-    #[inline(always)]
-    fn arrange(self, words: &Lanes) -> Lanes {
-        if self.transposes { transposed(words) } else { *words }
-    }
-}
-
-pub(super) fn load_matrices(decoder: &mut Decoder<'_>) -> Decoded {
-    let (matrices, to, address) = (Matrices::decode(decoder)?, decoder.destination()?, AddressSource::decode(decoder)?);
-    access(
-        #[inline(always)]
-        move |step| {
-            let Some((span, landing)) = matrices.land(step, address, false) else {
-                return matrices.load_each(step, to, address);
-            };
-            let rows = step.load::<[u32; 4]>(&span, landing);
-            for matrix in 0..matrices.count.min(4) {
-                let mut quads = [[0; 4]; 8];
-                for (row, quad) in quads.iter_mut().enumerate() {
-                    *quad = rows.get(8 * matrix + row);
-                }
-                let words: Lanes = zerocopy::transmute!(quads);
-                step.write(to.plus(matrix), &matrices.arrange(&words));
-            }
-            Ok(())
-        },
-    )
-}
-
-pub(super) fn store_matrices(decoder: &mut Decoder<'_>) -> Decoded {
-    let (matrices, address, from) = (Matrices::decode(decoder)?, AddressSource::decode(decoder)?, decoder.row()?);
-    access(move |step| {
-        let rows = matrices.locate(step, address, true)?;
-        for matrix in 0..matrices.count {
-            for (lane, word) in matrices.arrange(step.registers.row(from.plus(matrix))).into_iter().enumerate() {
-                step.activity.changed |= step.memory.store(rows[matrix * 8 + lane / 4].plus_words(lane % 4), word);
-            }
-        }
-        Ok(())
     })
 }

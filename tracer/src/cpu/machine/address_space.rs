@@ -45,9 +45,10 @@ pub(crate) struct Windows {
     /// The shared memory of rank 0, and the distance from each rank's to the next one's.
     pub(crate) first_shared: Location,
     pub(crate) rank_stride: u64,
-    /// The stacks of its lanes, one after another.
+    /// The stacks of its lanes, the size of each, and the distance from one to the next.
     pub(crate) stacks: Location,
     pub(crate) stack_bytes: u64,
+    pub(crate) stack_stride: u64,
 }
 
 impl Windows {
@@ -164,7 +165,7 @@ impl Memory {
             }
             Space::Local => {
                 let stack = window + windows.stack_bottom()..window + STACK_TOP;
-                Region { lane_stride: windows.stack_bytes as u32, ..Region::new(stack, windows.stacks, access) }
+                Region { lane_stride: windows.stack_stride as u32, ..Region::new(stack, windows.stacks, access) }
             }
             _ => return self.global_region(access, lane, address, activity),
         };

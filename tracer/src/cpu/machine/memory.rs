@@ -40,12 +40,13 @@ impl Pool {
 
 /// A byte of [`Memory`], in whichever address space: the number of its mapping, and its offset there.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Location(u64);
+pub(crate) struct Location(pub(crate) u64);
 
 impl Location {
-    /// The part that has no address: it is seen only through the shared and the local window.
-    pub(crate) const SCRATCH: Self = Self(SCRATCH as u64 * POOL_BYTES);
-    pub(crate) const SCRATCH_BYTES: u64 = POOL_BYTES;
+    /// The part that has no address: it is seen only through the shared and the local window. Like the pools, it has
+    /// a margin on both sides.
+    pub(crate) const SCRATCH: Self = Self(SCRATCH as u64 * POOL_BYTES + PAGE_BYTES);
+    pub(crate) const SCRATCH_BYTES: u64 = POOL_BYTES - 2 * PAGE_BYTES;
 
     /// `address` is in a pool.
     #[inline]
@@ -170,7 +171,7 @@ impl Memory {
 
     /// Makes sure that there are `bytes` from [`Location::SCRATCH`] on.
     pub(crate) fn reserve_scratch(&mut self, bytes: u64) -> Result<(), OutOfMemory> {
-        self.mappings[SCRATCH].grow(bytes + PAGE_BYTES)
+        self.mappings[SCRATCH].grow(bytes + 2 * PAGE_BYTES)
     }
 
     /// The allocation that holds `address`.
@@ -193,7 +194,7 @@ impl Memory {
     }
 
     /// `count` words from `location` on, all of which have been located.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn words(&self, location: Location, count: usize) -> &[AtomicU32] {
         &self.mappings[(location.0 / POOL_BYTES) as usize].words()[(location.0 % POOL_BYTES) as usize / 4..][..count]
     }

@@ -6,6 +6,7 @@ mod fault;
 mod free_ranges;
 mod heap;
 mod journal;
+mod landing;
 mod lanes;
 mod mapping;
 mod mbarriers;
@@ -22,13 +23,16 @@ pub(super) use constants::Constants;
 pub(super) use fault::Fault;
 pub(super) use heap::Heap;
 pub(super) use journal::Journal;
-pub(super) use lanes::{Lanes, each, has, lanes_where, replace_lanes, transpose};
+pub(super) use landing::{Datum, Landing, LaneData, RecentAllocations};
+pub(super) use lanes::{
+    Lanes, blend, each, has, join_shuffled, lanes_where, masks_of, part_shuffled, transpose, union,
+};
 pub(super) use mapping::OutOfMemory;
 pub(super) use mbarriers::{Arrival, Mbarrier, Mbarriers};
 pub(super) use memory::{Location, Memory, Pool};
 pub(super) use paths::{Path, Paths, Wait, WarpSync};
-pub(super) use registers::{Origin, Predicate, Registers, Row, Source, WideSource};
-pub(super) use span::{Datum, Landing, LaneData, RecentAllocations, Span};
+pub(super) use registers::{Origin, PlainSource, PlainSources, Predicate, Registers, Row, Source, WideSource};
+pub(super) use span::{Listing, Span};
 pub(super) use step::{Activity, BarrierResult, Place, Step};
 pub(super) use tensor_map::{TensorElement, TensorMap, swizzled};
 pub(super) use texture::{Addressing, Channels, Image, Sampler, Texture, Textures};

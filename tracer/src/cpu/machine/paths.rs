@@ -5,11 +5,7 @@
 //! rest. A path runs until it has to wait, and then the one put aside last resumes. Lanes that have yielded are not
 //! waited for at a convergence barrier.
 
-use std::collections::VecDeque;
-
-use warpline_parser::Mask;
-
-use super::Lanes;
+use super::{Lanes, blend};
 
 /// The forms of `WARPSYNC`.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
@@ -84,36 +80,26 @@ impl Paths {
 
     /// Sends lanes of the active path to several targets, given in the order of their lowest lanes.
     pub(crate) fn scatter(&mut self, targets: &[Path]) {
-        if let [only] = targets {
-            return self.branch(only.lanes, only.next);
-        }
         self.active.lanes &= !targets.iter().fold(0, |lanes, path| lanes | path.lanes);
         // The lanes split in two again and again, the first target from the rest, and the smaller side goes first.
-        let (mut rest, mut order) = (0, VecDeque::new());
+        let (mut rest, older) = (0, self.ready.len());
         for &path in targets.iter().rev() {
-            if path.lanes.count_ones() > rest {
-                order.push_front(path)
-            } else {
-                order.push_back(path)
-            }
+            self.ready.insert(if path.lanes.count_ones() > rest { older } else { self.ready.len() }, path);
             rest += path.lanes.count_ones();
         }
-        self.ready.extend(order);
         self.settle();
     }
 
     /// `BSSY`.
+    #[inline(always)]
     pub(crate) fn open(&mut self, barrier: u8, lanes: u32) {
         self.set_members(barrier, lanes, &[lanes; 32]);
     }
 
+    #[inline(always)]
     pub(crate) fn set_members(&mut self, barrier: u8, lanes: u32, members: &Lanes) {
         let old = &mut self.members[usize::from(barrier)];
-        if lanes == !0 {
-            *old = *members;
-        } else {
-            Mask(lanes).lanes().for_each(|lane| old[lane] = members[lane]);
-        }
+        *old = blend(lanes, members, old);
     }
 
     /// `BREAK`.
@@ -122,6 +108,7 @@ impl Paths {
         self.settle();
     }
 
+    #[inline(always)]
     fn remove_members(&mut self, barrier: u8, lanes: u32) {
         let members = &mut self.members[usize::from(barrier)];
         let group = members[lanes.trailing_zeros() as usize % 32];
@@ -129,6 +116,7 @@ impl Paths {
     }
 
     /// Makes `lanes` of the active path wait. Call [`Paths::settle`] next.
+    #[inline(always)]
     pub(crate) fn wait(&mut self, lanes: u32, wait: Wait) {
         let path = Path { lanes, ..self.active };
         if !matches!(wait, Wait::Block(_)) && lanes == self.active.lanes && self.expected(path, wait) & !lanes == 0 {
@@ -138,6 +126,7 @@ impl Paths {
         self.waiting.push((path, wait));
     }
 
+    #[inline]
     pub(crate) fn exit(&mut self, lanes: u32) {
         self.active.lanes &= !lanes;
         self.live &= !lanes;
@@ -160,14 +149,23 @@ impl Paths {
 
     /// Lets the lanes that wait at a block's barrier go on.
     pub(crate) fn release_block(&mut self, barrier: u8) {
+        // Nearly always, the whole warp waits there as one path.
+        if let [(path, wait)] = self.waiting[..]
+            && wait == Wait::Block(barrier)
+            && self.active.lanes == 0
+        {
+            self.waiting.clear();
+            (self.active, self.yielded) = (path, self.yielded & !path.lanes);
+            return;
+        }
         self.release(|_, wait| wait == Wait::Block(barrier));
         self.settle();
     }
 
     /// Ends every wait that can end, and finds a path to run if there is none.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn settle(&mut self) {
-        if !self.waiting.is_empty() {
+        if !matches!(self.waiting[..], [] | [(_, Wait::Block(_))]) {
             self.end_waits();
         }
         if self.active.lanes == 0 {
@@ -176,11 +174,16 @@ impl Paths {
         }
     }
 
+    #[inline(never)]
     fn end_waits(&mut self) {
+        let all_waiting = self.waiting.iter().fold(0, |lanes, (path, _)| lanes | path.lanes);
         let complete = self.waiting.iter().filter(|&&(path, wait)| {
+            if matches!(wait, Wait::Block(_)) || self.expected(path, wait) & !all_waiting != 0 {
+                return false;
+            }
             let peers = self.waiting.iter().filter(|&&(peer, same)| same == wait && self.meet(path, peer, wait));
             let arrived = peers.fold(0, |lanes, (peer, _)| lanes | peer.lanes);
-            !matches!(wait, Wait::Block(_)) && self.expected(path, wait) & !arrived == 0
+            self.expected(path, wait) & !arrived == 0
         });
         let mut released = complete.fold(0, |lanes, (path, _)| lanes | path.lanes);
         if released == 0 && self.active.lanes == 0 && self.ready.is_empty() {
@@ -228,6 +231,7 @@ impl Paths {
         }
     }
 
+    #[inline(always)]
     fn pass(&mut self, lanes: u32, wait: Wait) {
         if let Wait::Convergence(barrier) = wait {
             self.remove_members(barrier, lanes);

@@ -1,54 +1,75 @@
 //! A warp's registers, and the operands that name them.
 
 use std::hash::{Hash, Hasher};
+use std::ops::Range;
 
 use warpline_parser::Register;
 
-use super::{Lanes, replace_lanes, transpose};
+use super::{LaneData, Lanes, blend, each};
 
 /// A register in [`Registers`]. A uniform register is kept like any other, with the same value in all lanes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Row(u16);
+pub(crate) struct Row {
+    /// Bytes from the first row. It is a multiple of their size.
+    offset: u16,
+    /// Bytes to the next word of a wide operand.
+    step: u8,
+    /// All bits if it is written in every lane, whichever lanes execute.
+    is_uniform: i8,
+}
 
 impl Row {
     /// What `RZ` and `URZ` read, however wide the operand.
-    pub(crate) const ZERO: Self = Self(0);
+    pub(crate) const ZERO: Self = Self::numbered(0);
     /// Where writes to them go.
-    pub(crate) const SINK: Self = Self(1);
-    const FIRST_UNIFORM: u16 = 2;
-    const FIRST_GENERAL: u16 = Self::FIRST_UNIFORM + 64;
+    pub(crate) const SINK: Self = Self::numbered(1);
+    /// The first of the rows in which an instruction prepares its operands.
+    pub(crate) const SPARE: Self = Self::numbered(Self::FIRST_SPARE);
+    pub(crate) const SPARES: usize = 6;
     /// The two words of `Rpc`, in which the compiler can park values. They follow `R254` and `RZ`.
-    pub(crate) const RPC: Self = Self(Self::FIRST_GENERAL + 256);
+    pub(crate) const RPC: Self = Self::numbered(Self::FIRST_GENERAL + 256);
+    const FIRST_SPARE: usize = 2;
+    const FIRST_UNIFORM: usize = Self::FIRST_SPARE + Self::SPARES;
+    const FIRST_GENERAL: usize = Self::FIRST_UNIFORM + 64;
+    const BYTES: usize = size_of::<AlignedLanes>();
+
+    const fn numbered(number: usize) -> Self {
+        Self {
+            offset: (number * Self::BYTES) as u16,
+            step: if number < Self::FIRST_SPARE { 0 } else { Self::BYTES as u8 },
+            is_uniform: if number < Self::FIRST_GENERAL { !0 } else { 0 },
+        }
+    }
 
     pub(crate) fn of(register: Register) -> Option<Self> {
         match register {
             Register::General(255) | Register::Uniform(63) => Some(Self::ZERO),
             Register::General(number) => Some(Self::general(number)),
-            Register::Uniform(number) => Some(Self(Self::FIRST_UNIFORM + u16::from(number))),
+            Register::Uniform(number) => Some(Self::numbered(Self::FIRST_UNIFORM + usize::from(number))),
             _ => None,
         }
     }
 
     fn general(number: u8) -> Self {
-        Self(Self::FIRST_GENERAL + u16::from(number))
+        Self::numbered(Self::FIRST_GENERAL + usize::from(number))
+    }
+
+    #[inline(always)]
+    fn number(self) -> usize {
+        usize::from(self.offset) / Self::BYTES
     }
 
     /// The register that holds word `word` of a wide operand.
     #[inline(always)]
     pub(crate) fn plus(self, word: usize) -> Self {
-        if self.0 < Self::FIRST_UNIFORM { self } else { Self(self.0 + word as u16) }
-    }
-
-    #[inline(always)]
-    fn is_uniform(self) -> bool {
-        self.0 < Self::FIRST_GENERAL
+        Self { offset: self.offset.wrapping_add(word as u16 * u16::from(self.step)), ..self }
     }
 }
 
 /// A predicate operand, perhaps inverted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Predicate {
-    /// `P0` to `PT`, then `UP0` to `UPT`.
+    /// `P0` to `PT`, then `UP0` to `UP6`. `UPT` is `PT`.
     index: u8,
     flip: u32,
 }
@@ -60,6 +81,7 @@ impl Predicate {
     pub(crate) fn of(register: Register, inverted: bool) -> Option<Self> {
         let index = match register {
             Register::Predicate(number) => number,
+            Register::UniformPredicate(7) => 7,
             Register::UniformPredicate(number) => 8 + number,
             _ => return None,
         };
@@ -107,9 +129,15 @@ impl Source {
         }
     }
 
-    /// Its register, if it is one without decorations.
-    pub(crate) fn plain_row(self) -> Option<Row> {
-        if let Origin::Register(row) = self.origin { (self == Self::new(self.origin)).then_some(row) } else { None }
+    /// The same in the form that is quickest to read, if it has one.
+    pub(crate) fn plain(self) -> Option<PlainSource> {
+        match (self.constant(), self.origin) {
+            (Some(flip), _) => Some(PlainSource { row: Row::ZERO, flip }),
+            (_, Origin::Register(row)) if self.keep == !0 && self.increment == 0 => {
+                Some(PlainSource { row, flip: self.flip })
+            }
+            _ => None,
+        }
     }
 
     #[inline(always)]
@@ -132,6 +160,32 @@ impl Source {
     }
 }
 
+/// A register with some of its bits flipped. A number is `RZ` with its bits flipped.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PlainSource {
+    pub(crate) row: Row,
+    pub(crate) flip: u32,
+}
+
+/// The sources of one instruction, laid out so that reading them takes the host few instructions.
+pub(crate) struct PlainSources<const N: usize> {
+    /// [`Row::offset`] of each, and the largest of those.
+    offsets: [usize; N],
+    largest_offset: usize,
+    flips: [u32; N],
+}
+
+impl<const N: usize> PlainSources<N> {
+    pub(crate) fn new(sources: [PlainSource; N]) -> Self {
+        let offsets = sources.map(|source| usize::from(source.row.offset));
+        Self {
+            offsets,
+            largest_offset: offsets.into_iter().fold(0, usize::max),
+            flips: sources.map(|source| source.flip),
+        }
+    }
+}
+
 /// A 64-bit source operand.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct WideSource {
@@ -147,7 +201,9 @@ struct AlignedLanes(Lanes);
 /// The registers and predicates of one warp.
 #[derive(Hash)]
 pub(crate) struct Registers {
-    rows: Vec<AlignedLanes>,
+    rows: Box<[AlignedLanes]>,
+    /// The size of those.
+    bytes: usize,
     /// A bit for each lane.
     predicates: [u32; 16],
 }
@@ -155,78 +211,103 @@ pub(crate) struct Registers {
 impl Registers {
     /// The most words in one operand.
     const WIDEST: usize = 8;
-    /// Only `PT` and `UPT` hold.
-    const NO_PREDICATES: [u32; 16] = [0, 0, 0, 0, 0, 0, 0, !0, 0, 0, 0, 0, 0, 0, 0, !0];
+    /// Only `PT` holds.
+    const NO_PREDICATES: [u32; 16] = [0, 0, 0, 0, 0, 0, 0, !0, 0, 0, 0, 0, 0, 0, 0, 0];
 
     /// Zeroed registers for code whose operands start at `R{highest}` or below.
     pub(crate) fn new(highest: u8) -> Self {
-        let predicates = Self::NO_PREDICATES;
-        Self { rows: vec![AlignedLanes([0; 32]); usize::from(Row::general(highest).0) + Self::WIDEST], predicates }
+        let rows: Box<[_]> = vec![AlignedLanes([0; 32]); Row::general(highest).number() + Self::WIDEST].into();
+        Self { bytes: size_of_val(&*rows), rows, predicates: Self::NO_PREDICATES }
     }
 
-    /// Sets the predicates, and this many of the first general and uniform registers, to zero.
-    pub(crate) fn clear(&mut self, general: usize, uniform: usize) {
-        for (first, count) in [(Row::FIRST_GENERAL, general), (Row::FIRST_UNIFORM, uniform)] {
-            self.rows[first.into()..].iter_mut().take(count).for_each(|row| row.0 = [0; 32]);
+    /// Sets the predicates, this many of the first general registers, and the `uniform` ones to zero.
+    pub(crate) fn clear(&mut self, general: usize, uniform: Range<usize>) {
+        for (first, count) in [(Row::FIRST_GENERAL, general), (Row::FIRST_UNIFORM + uniform.start, uniform.len())] {
+            self.rows[first..].iter_mut().take(count).for_each(|row| row.0 = [0; 32]);
         }
         self.predicates = Self::NO_PREDICATES;
     }
 
     #[inline(always)]
     pub(crate) fn row(&self, row: Row) -> &Lanes {
-        &self.rows[usize::from(row.0)].0
+        assert!(usize::from(row.offset) < self.bytes);
+        // SAFETY: the offset is that of a row. An index would have to be scaled, for every operand of every instruction.
+        unsafe { &(*self.rows.as_ptr().byte_add(row.offset.into())).0 }
+    }
+
+    #[inline(always)]
+    pub(crate) fn read<const N: usize>(&self, sources: &PlainSources<N>) -> [Lanes; N] {
+        assert!(sources.largest_offset < self.bytes);
+        let (first_row, mut values) = (self.rows.as_ptr(), [[0; 32]; N]);
+        for (operand, values) in values.iter_mut().enumerate() {
+            // SAFETY: each offset is that of a row.
+            let (row, flip) = (unsafe { &(*first_row.byte_add(sources.offsets[operand])).0 }, sources.flips[operand]);
+            *values = each(|lane| row[lane] ^ flip);
+        }
+        values
+    }
+
+    #[inline(always)]
+    fn row_mut(&mut self, row: Row) -> &mut Lanes {
+        assert!(usize::from(row.offset) < self.bytes);
+        // SAFETY: the offset is that of a row.
+        unsafe { &mut (*self.rows.as_mut_ptr().byte_add(row.offset.into())).0 }
     }
 
     /// Writes the lanes of `mask`; to a uniform register, all of them.
     #[inline(always)]
     pub(crate) fn set_row(&mut self, row: Row, mask: u32, values: &Lanes) {
-        let old = &mut self.rows[usize::from(row.0)].0;
-        if mask == !0 || row.is_uniform() {
-            *old = *values;
-        } else {
-            replace_lanes(old, mask, values);
+        let (old, mut values) = (self.row_mut(row), *values);
+        if mask | row.is_uniform as u32 != !0 {
+            values = blend(mask, &values, old);
+        }
+        #[expect(clippy::manual_memcpy, reason = "a copy of the whole array would go by way of the stack")]
+        for lane in 0..32 {
+            old[lane] = values[lane];
         }
     }
 
-    /// Writes four registers in the lanes of `mask`. `values` gives the four words of one lane.
+    /// Loads `WORDS` words into the registers from `first` on, in the lanes that take part.
     #[inline(always)]
-    pub(crate) fn set_four_rows(&mut self, first: Row, mask: u32, values: impl Fn(usize) -> [u32; 4]) {
-        let is_direct = mask == !0 && !first.is_uniform();
-        let mut apart;
-        let rows: &mut [AlignedLanes; 4] = match self.rows[usize::from(first.0)..].first_chunk_mut() {
-            Some(rows) if is_direct => rows,
-            _ => {
-                apart = [const { AlignedLanes([0; 32]) }; 4];
-                &mut apart
-            }
-        };
-        for lane in (0..8).map(|quad| 4 * quad) {
-            let words = transpose([values(lane), values(lane + 1), values(lane + 2), values(lane + 3)]);
-            for (word, row) in rows.iter_mut().enumerate() {
-                row.0[lane..][..4].copy_from_slice(&words[word]);
-            }
+    pub(crate) fn load<const WORDS: usize>(&mut self, first: Row, data: &LaneData<'_, [u32; WORDS]>) {
+        // After `Row::SINK` come the spare rows, which may be written.
+        let rows: &mut [AlignedLanes; WORDS] =
+            self.rows[first.number()..].first_chunk_mut().expect("there are rows for the widest operand");
+        #[cfg(target_arch = "x86_64")]
+        if let [a, b, c, d] = &mut rows[..]
+            && data.has_all_lanes()
+            && warpline_parser::vectors::has_wide_vectors()
+        {
+            let words = |lane| std::array::from_fn(|word| data.get(lane)[word]);
+            // SAFETY: the processor has just been found to have AVX2.
+            return unsafe { super::lanes::spread_with_avx2(words, [&mut a.0, &mut b.0, &mut c.0, &mut d.0]) };
         }
-        if !is_direct {
-            for (word, row) in rows.clone().iter().enumerate() {
-                self.set_row(first.plus(word), mask, &row.0);
-            }
-        }
+        data.for_each_lane(
+            #[inline(always)]
+            |lane| rows.iter_mut().zip(data.get(lane)).for_each(|(row, word)| row.0[lane] = word),
+        );
     }
 
     /// The lanes in which a predicate holds.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn test(&self, predicate: Predicate) -> u32 {
         self.predicates[usize::from(predicate.index % 16)] ^ predicate.flip
     }
 
     #[inline(always)]
     pub(crate) fn set_predicate(&mut self, predicate: Predicate, mask: u32, lanes: u32) {
-        let old = &mut self.predicates[usize::from(predicate.index % 16)];
-        match predicate.index {
-            7 | 15 => {}
-            0..7 => *old = *old & !mask | lanes & mask,
-            _ => *old = lanes,
-        }
+        /// For each predicate, the lanes that are written if they execute, and those that are written in any case.
+        const WRITTEN: [[u32; 2]; 16] = {
+            let (mut written, mut number) = ([[0; 2]; 16], 0);
+            while number < 7 {
+                (written[number], written[8 + number]) = ([!0, 0], [0, !0]);
+                number += 1;
+            }
+            written
+        };
+        let index = usize::from(predicate.index % 16);
+        let (old, [if_executing, always]) = (&mut self.predicates[index], WRITTEN[index]);
+        *old ^= (*old ^ lanes) & (mask & if_executing | always);
     }
 
     /// Adds the value of a register or a predicate to a hash.
@@ -237,6 +318,6 @@ impl Registers {
 
     /// `R{number}` of one lane, for calls into the driver.
     pub(crate) fn general(&mut self, number: u8, lane: usize) -> &mut u32 {
-        &mut self.rows[usize::from(Row::general(number).0)].0[lane]
+        &mut self.row_mut(Row::general(number))[lane]
     }
 }

@@ -1,257 +1,173 @@
-//! The quick way of a load or a store. The lanes of a warp nearly always stay in one allocation, so the lowest and the
-//! highest address are all that has to be checked. Whatever does not fit goes lane by lane, in `address_space.rs`.
+//! The addresses of one access, taken as a whole. The lanes of a warp nearly always stay in one allocation, so the lowest
+//! and the highest address are all that has to be checked. Whatever does not fit goes lane by lane, in `address_space.rs`.
 
-use std::ops::Range;
+use std::mem::MaybeUninit;
 
-use warpline_parser::{Addresses, Mask, Records, Space};
-use zerocopy::{FromBytes, Immutable, IntoBytes};
+use warpline_parser::vectors::with_wide_vectors;
+use warpline_parser::{Addresses, Mask, Records};
 
-use super::{
-    Access, Activity, Lanes, Location, Memory, Pool, SHARED_BASE, STACK_TOP, WINDOW_BYTES, Windows, each,
-    replace_lanes, space_of,
-};
+use super::lanes::{least_and_most, of_next_lane};
+use super::{Lanes, blend, each, masks_of, union};
 
-/// What one lane loads or stores: a byte, a half, or one, two or four words.
-pub(crate) trait Datum: Copy + Default + PartialEq + FromBytes + IntoBytes + Immutable {}
+/// Where a [`Span`] without a stride keeps its offsets.
+pub(crate) type Listing = MaybeUninit<Lanes>;
 
-impl<T: Copy + Default + PartialEq + FromBytes + IntoBytes + Immutable> Datum for T {}
-
-/// Addresses that are near to each other, as the lowest one and each lane's offset from that.
+/// Addresses that are near to each other. A lane that takes no part has an address too, which may be read.
 #[derive(Clone, Copy)]
-pub(crate) struct Span {
-    /// A lane that takes no part has the offset of the first that does.
-    offsets: Lanes,
-    start: u64,
-    /// The largest offset.
-    extent: u32,
-    lanes: u32,
+pub(crate) struct Span<'a> {
+    /// The lowest address, and the distance to the highest.
+    pub(super) start: u64,
+    pub(super) extent: u32,
+    pub(super) lanes: u32,
+    /// Bytes from each lane to the next, or 0 if there are `offsets`.
+    pub(super) stride: u32,
+    /// Each lane's distance from `start`.
+    pub(super) offsets: Option<&'a Lanes>,
 }
 
-impl Span {
-    /// The addresses `base + low[lane]` of `lanes`, of which there must be some, unless they are 2 GiB apart.
+impl<'a> Span<'a> {
+    /// With a longer stride, the lanes that take no part could have addresses outside the host's memory.
+    const LONGEST_STRIDE_WITH_GAPS: u32 = 16;
+
+    /// The addresses `high[lane] << 32 | low[lane]` of `lanes`, of which there must be some, if they are all the same,
+    /// or those of neighbouring lanes with a stride. Most are.
     #[inline(always)]
-    pub(crate) fn new(lanes: u32, base: u64, low: &Lanes) -> Option<Self> {
-        let mut low = *low;
-        if lanes != !0 {
-            let first = low[lanes.trailing_zeros() as usize % 32];
-            replace_lanes(&mut low, !lanes, &[first; 32]);
-        }
-        let (mut least, mut most) = (u32::MAX, 0);
-        for &value in &low {
-            (least, most) = (least.min(value), most.max(value));
-        }
-        if most - least > i32::MAX as u32 {
+    pub(crate) fn strided(lanes: u32, low: &Lanes, high: &Lanes) -> Option<Self> {
+        // Much of the work falls away where the compiler knows the lanes.
+        if lanes == !0 { Self::strided_in(!0, low, high) } else { Self::strided_in(lanes, low, high) }
+    }
+
+    #[inline(always)]
+    fn strided_in(lanes: u32, low: &Lanes, high: &Lanes) -> Option<Self> {
+        let (first, last) = (lanes.trailing_zeros() % 32, (lanes | 1).ilog2());
+        let (start, upper) = (low[first as usize], high[first as usize]);
+        let extent = low[last as usize].checked_sub(start)?;
+        let stride = if extent == 0 { 0 } else { low[(first as usize + 1) % 32].wrapping_sub(start) };
+        let has_holes = lanes.count_ones() != last - first + 1;
+        let is_allowed = lanes == !0 || stride == 0 || !has_holes && stride <= Self::LONGEST_STRIDE_WITH_GAPS;
+        if !is_allowed || u64::from(extent) != u64::from(stride) * u64::from(last - first) {
             return None;
         }
-        let offsets = each(|lane| low[lane].wrapping_sub(least));
-        Some(Self { offsets, start: base.wrapping_add(least.into()), extent: most - least, lanes })
+        let (masks, origin) = (masks_of(lanes), start.wrapping_sub(stride.wrapping_mul(first)));
+        let errors = each(|lane| {
+            (low[lane].wrapping_sub(stride.wrapping_mul(lane as u32)) ^ origin | high[lane] ^ upper) & masks[lane]
+        });
+        let start = u64::from(upper) << 32 | u64::from(start);
+        (union(&errors) == 0).then_some(Self { start, extent, lanes, stride, offsets: None })
+    }
+
+    /// Any such addresses, unless they differ in their upper words or are 2 GiB apart.
+    #[inline(always)]
+    pub(crate) fn listed(lanes: u32, low: &Lanes, high: &Lanes, listing: &'a mut Listing) -> Option<Self> {
+        let first = lanes.trailing_zeros() as usize % 32;
+        let ((least, most), offsets) = with_wide_vectors(
+            #[inline(always)]
+            move || {
+                let (masks, upper) = (masks_of(lanes), high[first]);
+                (union(&each(|lane| (high[lane] ^ upper) & masks[lane])) == 0).then_some(())?;
+                let offsets = listing.write(blend(lanes, low, &[low[first]; 32]));
+                let (least, most) = least_and_most(offsets);
+                offsets.iter_mut().for_each(|offset| *offset = offset.wrapping_sub(least));
+                Some(((least, most), &*offsets))
+            },
+        )?;
+        let (start, extent) = (u64::from(high[first]) << 32 | u64::from(least), most - least);
+        (extent <= i32::MAX as u32).then_some(Self { start, extent, lanes, stride: 0, offsets: Some(offsets) })
+    }
+
+    /// The same with `bytes` added to each address.
+    #[inline(always)]
+    pub(crate) fn plus(self, bytes: u64) -> Self {
+        Self { start: self.start.wrapping_add(bytes), ..self }
+    }
+
+    /// The same with each address taken modulo `size`, unless that would part them.
+    #[inline(always)]
+    pub(crate) fn within(self, size: u64) -> Option<Self> {
+        Some(Self { start: self.start % size, ..self }).filter(|span| span.start + u64::from(span.extent) < size)
     }
 
     #[inline(always)]
-    pub(crate) fn is_aligned(&self, bytes: u32) -> bool {
-        self.offsets.iter().fold(self.start as u32, |bits, offset| bits | offset) & (bytes - 1) == 0
+    pub(super) fn is_aligned(&self, bytes: u32) -> bool {
+        let steps = if let Some(offsets) = self.offsets { union(offsets) } else { self.stride };
+        (self.start as u32 | steps) & (bytes - 1) == 0
     }
 
-    /// Whether each lane is `stride` bytes after the one before.
-    #[inline(always)]
-    fn has_stride(&self, stride: u32) -> bool {
-        let differences = each(|lane| self.offsets[lane] ^ stride.wrapping_mul(lane as u32));
-        differences.iter().fold(0, |bits, difference| bits | difference) == 0
+    /// The distance from `start` of each lane that takes part.
+    pub(super) fn distances(self) -> impl Iterator<Item = u32> {
+        let lanes = (0..).zip(Mask(self.lanes).lanes());
+        lanes.map(move |(rank, lane)| self.offsets.map_or(rank * self.stride, |offsets| offsets[lane]))
     }
 
     /// Adds the addresses to the last instruction of `records`.
     #[inline(always)]
     pub(super) fn record(&self, records: &mut Records) {
-        // Without a bound on the stride, its multiples could wrap around to the offsets.
-        let stride = self.offsets[1];
-        if self.lanes == !0 && u64::from(self.extent) == 31 * u64::from(stride) && self.has_stride(stride) {
-            return records.operand(Addresses::Strided { base: self.start, stride: stride.into() });
-        }
-        let count = self.lanes.count_ones() as usize - 1;
-        // The offsets by rank. One more than there are lanes spares the last delta a special case.
-        let mut packed = [0; 33];
-        packed[..32].copy_from_slice(&self.offsets);
-        if self.lanes != !0 {
-            Mask(self.lanes).lanes().enumerate().for_each(|(rank, lane)| packed[rank % 32] = self.offsets[lane % 32]);
-        }
-        let first = if count == 0 { 0 } else { packed[1].wrapping_sub(packed[0]) };
-        let mut deltas = each(|rank| packed[rank + 1].wrapping_sub(packed[rank]));
-        replace_lanes(&mut deltas, !0 << count, &[first; 32]);
-        records.near_operand(self.start.wrapping_add(packed[0].into()), &each(|rank| deltas[rank] as i32), count);
-    }
-}
-
-/// Where a [`Span`] that has passed its checks lies in memory.
-#[derive(Clone, Copy)]
-pub(crate) struct Landing {
-    /// That of its lowest address.
-    location: Location,
-    /// Bytes from each lane's copy of an address to the next one's. Only stacks have such copies.
-    lane_stride: u32,
-    /// In global memory, the first address of the allocation.
-    pub(super) allocation: Option<u64>,
-}
-
-impl Landing {
-    /// From the first to the last byte of global memory that an access of `bytes` bytes in each lane touches.
-    pub(super) fn bounds(&self, span: &Span, bytes: u32) -> Range<Location> {
-        self.location..self.location.plus(u64::from(span.extent) + u64::from(bytes))
-    }
-
-    /// Where each lane's access to global memory starts.
-    pub(super) fn locations(&self, span: &Span) -> impl Iterator<Item = Location> {
-        Mask(span.lanes).lanes().map(move |lane| self.location.plus(span.offsets[lane % 32].into()))
-    }
-}
-
-/// The allocations that a launch has used last, which spares most accesses a search of the heap.
-#[derive(Default)]
-pub(crate) struct RecentAllocations {
-    ranges: [Range<u64>; 8],
-    replaced: usize,
-}
-
-impl RecentAllocations {
-    #[inline(always)]
-    fn find(&mut self, memory: &Memory, address: u64) -> Option<Range<u64>> {
-        self.ranges.iter().find(|range| range.contains(&address)).cloned().or_else(|| self.add(memory, address))
-    }
-
-    #[inline(never)]
-    fn add(&mut self, memory: &Memory, address: u64) -> Option<Range<u64>> {
-        let range = memory.allocation(address)?;
-        self.replaced = (self.replaced + 1) % self.ranges.len();
-        self.ranges[self.replaced] = range.clone();
-        Some(range)
-    }
-}
-
-impl Memory {
-    /// Finds where an access goes, if it is aligned and all of it lies in one allocation or window.
-    #[inline(always)]
-    pub(super) fn land(
-        &self,
-        access: Access,
-        windows: &Windows,
-        span: &Span,
-        activity: &mut Activity,
-    ) -> Option<Landing> {
-        if !span.is_aligned(access.bytes) {
-            return None;
-        }
-        let (space, window) = match access.space {
-            Space::Generic => (space_of(span.start), span.start / WINDOW_BYTES * WINDOW_BYTES),
-            space => (space, 0),
+        let &Self { start, lanes, stride, offsets, .. } = self;
+        let Some(offsets) = offsets else {
+            return records.operand(Addresses::Strided { base: start, stride: stride.into() });
         };
-        let (start, length) = (span.start - window, u64::from(span.extent) + u64::from(access.bytes));
-        match space {
-            Space::Shared => {
-                let is_own = window == 0 || window == SHARED_BASE + u64::from(windows.rank) * WINDOW_BYTES;
-                let landing = Landing { location: windows.shared.plus(start), lane_stride: 0, allocation: None };
-                (is_own && start + length <= windows.shared_bytes).then_some(landing)
-            }
-            Space::Local => {
-                let height = start.checked_sub(windows.stack_bottom()).filter(|_| start + length <= STACK_TOP)?;
-                activity.stack_depth = activity.stack_depth.max(STACK_TOP - start);
-                let lane_stride = windows.stack_bytes as u32;
-                Some(Landing { location: windows.stacks.plus(height), lane_stride, allocation: None })
-            }
-            _ => {
-                let range = activity.allocations.find(self, span.start).filter(|at| length <= at.end - span.start)?;
-                activity.touched_host |= range.start >= Pool::Mapped.addresses().start;
-                Some(Landing { location: Location::of(span.start), lane_stride: 0, allocation: Some(range.start) })
-            }
-        }
-    }
-
-    /// Prepares the access of each lane to a `T`.
-    #[inline(always)]
-    pub(crate) fn data<T: Datum>(&self, span: &Span, landing: Landing) -> LaneData<'_, T> {
-        let (Landing { location, lane_stride, .. }, size) = (landing, size_of::<T>());
-        let offsets = match lane_stride {
-            0 => span.offsets,
-            _ => each(|lane| span.offsets[lane] + lane_stride * lane as u32),
-        };
-        let bytes = location.byte_in_word() + span.extent as usize + 31 * lane_stride as usize + size;
-        let words = self.words(location, bytes.div_ceil(4));
-        LaneData {
-            start: words.as_ptr().cast::<u8>().cast_mut().wrapping_add(location.byte_in_word()).cast(),
-            is_dense: span.extent as usize == 31 * size
-                && (span.lanes, lane_stride) == (!0, 0)
-                && span.has_stride(size as u32),
-            offsets,
-            lanes: span.lanes,
-            memory: std::marker::PhantomData,
-        }
+        with_wide_vectors(
+            #[inline(always)]
+            move || {
+                let (count, mut packed) = (lanes.count_ones() - 1, [0; 32]);
+                let by_rank = if lanes == !0 {
+                    offsets
+                } else {
+                    for (rank, lane) in Mask(lanes).lanes().enumerate() {
+                        packed[rank % 32] = offsets[lane % 32];
+                    }
+                    &packed
+                };
+                let (next, first) = (of_next_lane(by_rank), by_rank[count.min(1) as usize].wrapping_sub(by_rank[0]));
+                let deltas = blend(!0 << count, &[first; 32], &each(|rank| next[rank].wrapping_sub(by_rank[rank])));
+                let base = start.wrapping_add(by_rank[0].into());
+                records.near_operand(base, first as i32, &each(|rank| deltas[rank] as i32), count as usize);
+            },
+        );
     }
 }
 
-/// A `T` in memory for each lane. Its bounds have been checked once for all lanes.
-///
-/// It is read and written through a pointer because this is the interpreter's hottest spot, and atomic words cannot be
-/// moved as vectors. Another thread may write the same bytes meanwhile. If that is the program's, it has a race on a
-/// GPU too. If it is one of ours, the [`Journal`](super::Journal) shows that, and what was computed is thrown away.
-pub(crate) struct LaneData<'a, T> {
-    /// There is a whole `T` at each of the offsets from here, and it may be written.
-    start: *mut T,
-    offsets: Lanes,
-    lanes: u32,
-    /// Whether they are all lanes, side by side.
-    is_dense: bool,
-    memory: std::marker::PhantomData<&'a Memory>,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-impl<T: Datum> LaneData<'_, T> {
-    #[inline(always)]
-    pub(crate) fn get(&self, lane: usize) -> T {
-        // SAFETY: `Memory::data` has checked the largest offset, and any bits are a valid `T`.
-        unsafe { self.start.byte_add(self.offsets[lane] as usize).read_unaligned() }
-    }
-
-    #[inline(always)]
-    pub(crate) fn set(&self, lane: usize, value: T) {
-        // SAFETY: `Memory::data` has checked the largest offset, and atomic words may be written while shared.
-        unsafe { self.start.byte_add(self.offsets[lane] as usize).write_unaligned(value) }
-    }
-
-    /// The lanes that take part, lowest first.
-    #[inline(always)]
-    pub(crate) fn lanes(&self) -> impl Iterator<Item = usize> + use<T> {
-        Mask(self.lanes).lanes().map(|lane| lane % 32)
-    }
-
-    /// A lane that takes no part gets any value.
-    #[inline(always)]
-    pub(crate) fn all(&self) -> Lanes<T> {
-        if self.is_dense {
-            // SAFETY: these are the bytes that `get` reads for the 32 lanes.
-            return unsafe { self.start.cast::<Lanes<T>>().read_unaligned() };
-        }
-        each(|lane| self.get(lane))
-    }
-
-    /// Stores lowest lane first, and sets `changed` if that changes memory.
-    #[inline(always)]
-    pub(crate) fn store(&self, values: &Lanes<T>, changed: &mut bool) {
-        if self.is_dense && *changed {
-            // SAFETY: these are the bytes that `set` writes for the 32 lanes.
-            return unsafe { self.start.cast::<Lanes<T>>().write_unaligned(*values) };
-        }
-        self.store_each(|lane| values[lane], changed);
-    }
-
-    /// The same with a function that gives each lane's value.
-    #[inline(always)]
-    pub(crate) fn store_each(&self, value: impl Fn(usize) -> T, changed: &mut bool) {
-        if !*changed {
-            *changed = self.lanes().any(|lane| self.get(lane) != value(lane));
-        }
-        if self.lanes == !0 {
-            for lane in 0..32 {
-                self.set(lane, value(lane));
+    #[test]
+    fn a_span_has_and_records_the_addresses_of_its_lanes() {
+        let shapes: [fn(u32) -> u32; 7] = [
+            |_| 64,
+            |lane| 4 * lane,
+            |lane| 4096 * lane,
+            |lane| 1000 - 8 * lane,
+            |lane| lane % 31 * 4,
+            |lane| if lane == 9 { 0 } else { 4 * lane },
+            |lane| (lane * lane) << 18,
+        ];
+        for (shape, lanes) in
+            shapes.iter().flat_map(|shape| [!0, !1, 0xff0, 0x505, 1 << 31].map(|lanes| (shape, lanes)))
+        {
+            let (low, high, mut listing) = (each(|lane| shape(lane as u32)), [7; 32], Listing::uninit());
+            let addresses: Vec<_> = Mask(lanes).lanes().map(|lane| 7 << 32 | u64::from(low[lane])).collect();
+            let listed = Span::listed(lanes, &low, &high, &mut listing).unwrap();
+            for span in [listed].into_iter().chain(Span::strided(lanes, &low, &high)) {
+                let found: Vec<_> = span.distances().map(|distance| span.start + u64::from(distance)).collect();
+                assert_eq!((&found, span.distances().max()), (&addresses, Some(span.extent)));
+                let (mut whole, mut plain) = (Records::default(), Records::default());
+                [&mut whole, &mut plain].into_iter().for_each(|records| records.step(0, Mask(lanes)));
+                span.record(&mut whole);
+                plain.operand(Addresses::encode(&addresses, &mut [0; 31]));
+                assert_eq!(whole.bytes(), plain.bytes());
             }
-        } else {
-            self.lanes().for_each(|lane| self.set(lane, value(lane)));
         }
+    }
+
+    #[test]
+    fn addresses_that_wrap_around_or_lie_far_apart_are_no_span() {
+        let wrapping = each(|lane| (4 * lane as u32).wrapping_sub(8));
+        let (apart, dense) = (each(|lane| u32::from(lane == 5)), each(|lane| 4 * lane as u32));
+        for (low, high) in [(wrapping, [0; 32]), (dense, apart)] {
+            assert!(Span::strided(!0, &low, &high).is_none());
+            assert!(Span::listed(!0, &low, &high, &mut Listing::uninit()).is_none());
+        }
+        assert_eq!(Span::strided(!(1 << 5) & !31, &dense, &apart).map(|span| span.stride), Some(4));
     }
 }

@@ -114,6 +114,16 @@ impl<'a> Step<'a> {
         each(|lane| source.decorate(values[lane]))
     }
 
+    /// The value in the first executing lane.
+    #[inline]
+    pub(crate) fn read_first(&self, source: Source) -> u32 {
+        source.decorate(match source.origin {
+            Origin::Register(row) => self.registers.row(row)[self.first_lane()],
+            Origin::Immediate(value) => value,
+            Origin::Constant { bank, offset } => self.constants.word(bank, offset.into()),
+        })
+    }
+
     #[inline(always)]
     pub(crate) fn read_wide(&self, source: WideSource) -> Lanes<u64> {
         let (low, high) = (self.read(source.low), self.read(source.high));
@@ -137,12 +147,12 @@ impl<'a> Step<'a> {
         if wide { self.write_wide(row, values) } else { self.write(row, &each(|lane| values[lane] as u32)) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn test(&self, predicate: Predicate) -> u32 {
         self.registers.test(predicate)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set(&mut self, predicate: Predicate, lanes: u32) {
         self.registers.set_predicate(predicate, self.mask, lanes);
     }
@@ -160,7 +170,7 @@ impl<'a> Step<'a> {
 
     /// The same for a span of the executing lanes.
     #[inline(always)]
-    pub(crate) fn record_span(&mut self, span: &Span) {
+    pub(crate) fn record_span(&mut self, span: &Span<'_>) {
         if let Some(records) = &mut self.records {
             span.record(records);
         }
@@ -168,12 +178,12 @@ impl<'a> Step<'a> {
 
     /// Checks an access as a whole. If that gives nothing, [`Step::locate`] must look at each lane.
     #[inline(always)]
-    pub(crate) fn land(&mut self, access: Access, span: &Span) -> Option<Landing> {
+    pub(crate) fn land(&mut self, access: Access, span: &Span<'_>) -> Option<Landing> {
+        let landing = self.memory.land(access, &self.place.windows, span, self.activity)?;
         if self.activity.is_watching {
-            None
-        } else {
-            self.memory.land(access, &self.place.windows, span, self.activity)
+            self.watch(landing.locations(*span), access.bytes);
         }
+        Some(landing)
     }
 
     /// The journal, if an access that lands there has to go through it.
@@ -184,17 +194,20 @@ impl<'a> Step<'a> {
 
     /// Prepares the load of a `T` for each lane of `span`.
     #[inline(always)]
-    pub(crate) fn load<T: Datum>(&mut self, span: &Span, landing: Landing) -> LaneData<'a, T> {
+    pub(crate) fn load<'s, T: Datum>(&mut self, span: &Span<'s>, landing: Landing) -> LaneData<'s, T>
+    where
+        'a: 's,
+    {
         if let Some(journal) = self.journal_for(landing) {
-            journal.read(span, landing, size_of::<T>() as u32);
+            journal.read(*span, landing, size_of::<T>() as u32);
         }
         self.memory.data(span, landing)
     }
 
     #[inline(always)]
-    pub(crate) fn store<T: Datum>(&mut self, span: &Span, landing: Landing, values: &Lanes<T>) {
+    pub(crate) fn store<T: Datum>(&mut self, span: &Span<'_>, landing: Landing, values: &Lanes<T>) {
         match self.journal_for(landing) {
-            Some(journal) => journal.store(span, landing, values),
+            Some(journal) => journal.store(*span, landing, values),
             None => self.memory.data(span, landing).store(values, &mut self.activity.changed),
         }
     }
@@ -230,15 +243,17 @@ impl<'a> Step<'a> {
             return Err(Fault::new(self.first_lane(), "makes an access that a journal cannot hold"));
         }
         if self.activity.is_watching {
-            self.watch(&locations, access.bytes);
+            self.watch(Mask(lanes).lanes().map(|lane| (lane, locations[lane])), access.bytes);
         }
         Ok(locations)
     }
 
     #[inline(never)]
-    fn watch(&mut self, locations: &Lanes<Location>, bytes: u32) {
-        let (lanes, watched) = (self.lanes(), &mut self.activity.watched);
-        (watched.locations, watched.bytes, self.activity.is_watching) = (*locations, bytes, false);
-        lanes.for_each(|lane| watched.contents[lane] = self.memory.contents(locations[lane], bytes));
+    fn watch(&mut self, locations: impl Iterator<Item = (usize, Location)>, bytes: u32) {
+        let watched = &mut self.activity.watched;
+        for (lane, location) in locations {
+            (watched.locations[lane], watched.contents[lane]) = (location, self.memory.contents(location, bytes));
+        }
+        (watched.bytes, self.activity.is_watching) = (bytes, false);
     }
 }
