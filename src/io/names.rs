@@ -11,8 +11,9 @@ use regex_lite::Regex;
 use super::text::{demangle, outside, short_name, shorten};
 
 /// Words that say little about what a kernel does.
-const COMMONPLACE: [&str; 12] =
-    ["array", "bool", "char", "const", "double", "false", "float", "lambda", "long", "short", "true", "unsigned"];
+const COMMONPLACE: [&str; 13] = [
+    "array", "bool", "char", "const", "double", "false", "float", "lambda", "long", "short", "true", "unsigned", "void",
+];
 
 /// A different name for each of a set of functions.
 pub(crate) struct ShortNames(HashMap<String, String>);
@@ -115,7 +116,7 @@ impl<'a> Function<'a> {
             // A stem that many share says less than a second word does.
             let kept = if chosen.len() < 2 && rivals.len() > 2 { 2 * width / 5 } else { width };
             let fits = self.stem().chars().count().min(kept) + length(&chosen) + length(&[word]) <= width + 1;
-            if chosen.is_empty() || fits && !chosen.contains(&word) {
+            if (fits || chosen.is_empty() && !rivals.is_empty()) && !chosen.contains(&word) {
                 chosen.push(word);
             }
         }

@@ -142,10 +142,14 @@ impl Session<'_> {
         }
         let (path, cold, interrupt) = (self.path, self.cold, &watcher.interrupt);
         let setting = Setting { path, gpu: &gpu, cold, simulator: &simulator_of, interrupt };
-        let gains = watcher.candidates.map(|candidates| candidates.try_fixes(&setting)).transpose()?;
-        if gains.is_some() && interrupt.signal().is_some() {
-            totals.add_caveat("--what-if was interrupted, so some fixes were not tried".to_owned());
-        }
+        let gains = watcher.candidates.and_then(|candidates| {
+            let (gains, failure) = candidates.try_fixes(&setting);
+            // The results of the run itself are still wanted.
+            let warning = failure.map(|error| format!("--what-if has not tried every fix: {error:#}"));
+            warning.iter().for_each(io::warn);
+            totals.warnings.extend(warning.clone());
+            (warning.is_none() || !gains.is_empty()).then_some(gains)
+        });
 
         let (trace, machine, host_time) = (self.path.display().to_string(), watcher.machine, self.started.elapsed());
         let run = Run { trace, gpu, gpu_notes, machine, cold, totals, ranges: watcher.ranges, gains, host_time };

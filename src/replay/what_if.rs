@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use warpline_parser::{Command, Trace};
-use warpline_sim_core::{Counter, End, Gpu, KernelResult, Observer, Progress, Resource, Simulator};
+use warpline_sim_core::{Counter, Gpu, KernelResult, Observer, Progress, Resource, Simulator};
 
 use crate::io::progress_bar;
 use crate::io::signals::Interrupt;
@@ -74,8 +74,16 @@ impl Candidates {
         }
     }
 
-    /// Tries each fix on the longest launch of each costly function, and ranks the gains. Ctrl-C leaves those so far.
-    pub(super) fn try_fixes(self, setting: &Setting) -> Result<Vec<Gain>> {
+    /// Tries each fix on the longest launch of each costly function, and ranks the gains. After Ctrl-C or an error, it
+    /// gives those so far, and the cause.
+    pub(super) fn try_fixes(self, setting: &Setting) -> (Vec<Gain>, Option<anyhow::Error>) {
+        let mut gains = Vec::new();
+        let failure = self.measure(setting, &mut gains).err();
+        gains.sort_by(|a, b| b.saved_share.total_cmp(&a.saved_share));
+        (gains, failure)
+    }
+
+    fn measure(self, setting: &Setting, gains: &mut Vec<Gain>) -> Result<()> {
         let all_cycles = self.0.values().map(|function| function.cycles as f64).sum::<f64>();
         let mut costly = Vec::from_iter(self.0);
         costly.retain(|(_, function)| function.cycles as f64 >= LEAST_SHARE * all_cycles && !function.fixes.is_empty());
@@ -83,12 +91,11 @@ impl Candidates {
         costly.truncate(MOST_FUNCTIONS);
 
         let bar = progress_bar(costly.iter().map(|(_, function)| function.fixes.len()).sum(), "experiments");
-        let mut gains = Vec::new();
         for (name, Function { cycles, longest_id: id, longest_cycles, fixes }) in costly {
             let commands = setting.commands_up_to(id)?;
-            let Some(before) = setting.replay(&commands, &[])? else { break };
+            let before = setting.replay(&commands, &[])?;
             for fix in fixes {
-                let Some(after) = setting.replay(&commands, keys(fix))? else { break };
+                let after = setting.replay(&commands, keys(fix))?;
                 let saved = (before.cycles as f64 - after.cycles as f64) * cycles as f64 / longest_cycles as f64;
                 let further_caveats = after.caveats.iter().filter(|caveat| !before.caveats.contains(caveat));
                 gains.push(Gain {
@@ -104,8 +111,7 @@ impl Candidates {
                 bar.inc(1);
             }
         }
-        gains.sort_by(|a, b| b.saved_share.total_cmp(&a.saved_share));
-        Ok(gains)
+        Ok(())
     }
 }
 
@@ -129,12 +135,13 @@ impl Setting<'_> {
         Ok(commands)
     }
 
-    /// The result of the launch in `commands` with the keys `ideal` turned on, unless the user interrupts it.
-    fn replay(&self, commands: &[Command], ideal: &[&str]) -> Result<Option<KernelResult>> {
+    /// The result of the launch in `commands` with the keys `ideal` turned on.
+    fn replay(&self, commands: &[Command], ideal: &[&str]) -> Result<KernelResult> {
         let simulator = (self.simulator)(self.gpu.with(ideal.iter().map(|&key| (key, "true")))?);
         let mut experiment = Experiment { result: None, interrupt: self.interrupt };
-        let outcome = simulator.run(commands.iter().cloned().map(Ok), &mut experiment)?;
-        Ok(experiment.result.filter(|_| outcome.end == End::Finished && self.interrupt.signal().is_none()))
+        simulator.run(commands.iter().cloned().map(Ok), &mut experiment)?;
+        ensure!(self.interrupt.signal().is_none(), "it was interrupted");
+        experiment.result.context("the trace has changed")
     }
 }
 

@@ -19,7 +19,7 @@ use super::source::Sources;
 use super::{Analysis, Gain, Report, Run, SUBSTITUTE_MEANING, page_script, render_page};
 use crate::io::Spool;
 use crate::io::names::ShortNames;
-use crate::io::number::{grouped, scaled};
+use crate::io::number::{bytes, grouped, scaled};
 use crate::io::text::{demangle, escape_for_strings};
 
 /// Once the page is this large, only a launch that is its function's longest so far keeps its SASS and its activity.
@@ -156,7 +156,7 @@ impl Report for Html {
                     ["Time", &scaled(run.machine.seconds(run.totals.cycles), "s")],
                     ["Elapsed, with the host link", &scaled(run.elapsed_seconds(), "s")],
                     ["Warp instructions", &grouped(run.warp_instructions())],
-                    ["DRAM while active", &scaled(run.rates().dram_active_bytes_per_second, "B/s")],
+                    ["DRAM traffic", &bytes(run.totals.amounts.dram_bytes())],
                 ],
             },
         )?;

@@ -6,7 +6,7 @@ use super::comparison::{Comparison, Run};
 use super::quantity::{CYCLES, Quantity};
 use super::statistics::Pair;
 use super::tables::{Width, signed};
-use crate::io::number::percent;
+use crate::io::number::{grouped, percent};
 use crate::io::plot::{Axis, Plot, Point, Scale, Series, Style};
 use crate::report::{marked, page_script, render_page};
 
@@ -78,6 +78,8 @@ fn points<'a>(run: &'a Run, quantity: &'a Quantity) -> impl Iterator<Item = Poin
     kernels.chain(total).filter_map(move |(label, pairs, mark, caveats)| {
         let &Pair { hardware, model, error } = pairs.get(quantity.key)?;
         let figure = marked(format!("{label}: {}", signed(error)), &mark);
+        let shown = |value: f64| if quantity.is_rate { percent(value) } else { grouped(value.round() as u64) };
+        let figure = format!("{figure} | hardware {}, model {}", shown(hardware), shown(model));
         let tooltip = caveats.iter().fold(figure, |text, caveat| format!("{text} | {caveat}"));
         Some(Point { x: factor * hardware, y: factor * model, tooltip })
     })
