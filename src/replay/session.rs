@@ -142,7 +142,7 @@ impl Session<'_> {
         }
         let (path, cold, interrupt) = (self.path, self.cold, &watcher.interrupt);
         let setting = Setting { path, gpu: &gpu, cold, simulator: &simulator_of, interrupt };
-        let gains = watcher.candidates.and_then(|candidates| {
+        let gains = watcher.candidates.filter(|_| totals.ending != Ending::Interrupted).and_then(|candidates| {
             let (gains, failure) = candidates.try_fixes(&setting);
             // The results of the run itself are still wanted.
             let warning = failure.map(|error| format!("--what-if has not tried every fix: {error:#}"));

@@ -61,7 +61,9 @@ pub(super) fn write(gains: &[Gain], names: &ShortNames, out: &mut dyn Write) -> 
         let (id, mark) = (gain.id.to_string(), super::doubt_mark(false, !gain.caveats.is_empty()));
         table.row([&saves, gain.fix.title(), &id, names.get(&gain.name), &cycles, &with_fix, &speedup, mark]);
     }
-    if notable.is_empty() {
+    if gains.is_empty() {
+        return writeln!(out, "\n--what-if has found no whole launch to try a fix on.");
+    } else if notable.is_empty() {
         return writeln!(out, "\nNone of the fixes that --what-if tries would make a costly kernel 2% faster.");
     }
     write!(out, "\nWhat a fix would gain, and the share of all kernels' cycles that it saves\n{table}")?;

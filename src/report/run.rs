@@ -72,7 +72,7 @@ impl Run {
         self.machine.seconds(self.totals.elapsed_cycles)
     }
 
-    pub(crate) fn rates(&self) -> Rates {
+    fn rates(&self) -> Rates {
         Rates::of(&self.totals.amounts, &self.machine)
     }
 

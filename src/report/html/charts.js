@@ -75,10 +75,10 @@ function strips(lengths, series, lead, leadName) {
   const starts = lengths.reduce((all, length) => [...all, all.at(-1) + length], [0]);
   return chart((width) => {
     const x = (time) => (width * time) / starts.at(-1);
-    const strip = ({ name, values, peak, format, color }, position) => {
+    const strip = ({ name, values, peak = 0, format, color }, position) => {
       const [bottom, most] = [(position + 1) * (heading + row), greatest(values)];
       // A trickle must not fill its strip.
-      const y = (value) => bottom - (row * value) / Math.max(most, peak / 30);
+      const y = (value) => bottom - (row * value) / (Math.max(most, peak / 30) || 1);
       const outline = values.map((value, index) => `V${y(value)}H${x(starts[index + 1])}`).join("");
       const hover = (value, index) => {
         const box = { x: x(starts[index]), y: bottom - row, width: x(lengths[index]), height: row, fill: "transparent" };

@@ -58,7 +58,7 @@ function costColumns(kernel, rows) {
 function linesCard(kernel, lines, choose) {
   const text = (row) => setting.sources[row.file]?.[row.line] ?? "";
   const columns = [
-    { title: "Line", key: (row) => lines.indexOf(row), cell: place, class: "code muted lead" },
+    { title: "Line", key: (row) => lines.indexOf(row), cell: place, class: "code muted lead place" },
     { title: "Source", cell: text, class: "code name" },
     ...costColumns(kernel, lines),
     numberColumn("Bank conflicts", (row) => row.bank_conflicts, blankIfZero(grouped)),
@@ -108,7 +108,7 @@ function sassTable(kernel, instructions) {
   ];
   const line = (row) =>
     element("span", { title: row.inlined_from && `Inlined from ${place(row.inlined_from)}` }, place(row));
-  if (instructions.some((row) => row.line != null)) columns.push({ title: "Line", cell: line, class: "code muted" });
+  if (instructions.some((row) => row.line != null)) columns.push({ title: "Line", cell: line, class: "code muted place" });
   return new Table(columns, instructions);
 }
 

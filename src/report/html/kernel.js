@@ -136,8 +136,8 @@ function activityCard(kernel, { activity }) {
   });
   const issued = { values: perCycle(activity.warp_instructions), format: (rate) => `${scaled(rate)} a cycle` };
   const series = [
-    { name: "Resident warps", color: "#9aa5b8", values: activity.resident_warps, peak: peaks.resident_warps, format: grouped },
-    { name: "Instructions", color: "#2f9e6e", peak: peaks.warp_instructions, ...issued },
+    { name: "Resident warps", color: "#9aa5b8", values: activity.resident_warps, format: grouped },
+    { name: "Instructions", color: "#2f9e6e", ...issued },
     { name: "L2", color: "#7fb0f2", ...bandwidth(activity.l2_sectors, peaks.l2_bytes) },
     { name: "DRAM", color: "#3574d9", ...bandwidth(activity.dram_sectors, peaks.dram_bytes) },
   ];

@@ -96,10 +96,8 @@ impl Html {
         json!({
             "hertz": peaks.clock_mhz * 1e6,
             "peaks": {
-                "warp_instructions": peaks.warp_instructions,
                 "l2_bytes": peaks.l2_bytes,
                 "dram_bytes": peaks.dram_bytes,
-                "resident_warps": peaks.resident_warps,
             },
             "stalls": stalls,
             "counters": counters,
