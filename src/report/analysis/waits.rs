@@ -5,7 +5,7 @@
 use warpline_parser::{Class, Instruction, Opcode, Space};
 use warpline_sim_core::Stall;
 
-use super::Analysis;
+use super::{Analysis, INSTRUCTION_BYTES};
 
 /// How many instructions are searched for the cause of a wait.
 const REACH: usize = 256;
@@ -49,9 +49,8 @@ impl Analysis<'_> {
                 waits.barriers += cost.stalls[Stall::Barrier];
             }
             let cycles @ 1.. = cost.stalls[Stall::LongScoreboard] else { continue };
-            let follows_driver = before.last().is_some_and(|(_, last)| last.mnemonic == "CALL" && last.has("ABS"));
             *match awaited(instruction, before) {
-                _ if follows_driver => &mut waits.driver_calls,
+                _ if follows_absolute_call(instruction, before) => &mut waits.driver_calls,
                 // The warp that issues TMA's loads is ahead of the others, and waits for a free buffer.
                 Some(awaited) if awaited.has("PHASECHK") && next_work(rest).is_some_and(is_bulk_copy) => continue,
                 Some(awaited) if awaited.has("PHASECHK") => &mut waits.mbarriers,
@@ -62,6 +61,15 @@ impl Analysis<'_> {
         }
         waits
     }
+}
+
+/// A callee that the trace holds finishes its loads before it returns, so a wait here is for one that it lacks.
+/// In an imported trace, instructions of other functions can lie between the call and the one after it.
+fn follows_absolute_call(waiter: &Instruction, before: &[Step]) -> bool {
+    let mut previous = before.iter().rev().take_while(|(earlier, _)| {
+        earlier.function == waiter.function && u64::from(earlier.pc) + INSTRUCTION_BYTES >= waiter.pc.into()
+    });
+    previous.any(|(earlier, opcode)| earlier.pc < waiter.pc && opcode.mnemonic == "CALL" && opcode.has("ABS"))
 }
 
 /// The nearest slow instruction among those `before` whose result `waiter` needs.
