@@ -39,6 +39,12 @@ pub(crate) fn spread(number: u64, places: Divisor) -> (u32, u64) {
     (place.min(place.wrapping_sub(places.get())), round)
 }
 
+/// The number to which [`spread`] gives that place and round.
+pub(crate) fn unspread(place: u32, round: u64, places: Divisor) -> u64 {
+    let count = places.get();
+    round * u64::from(count) + u64::from(places.divide((place + count - scatter(round, count)).into()).1)
+}
+
 /// A well-mixed number below `places`.
 #[inline]
 pub(crate) fn scatter(number: u64, places: u32) -> u32 {

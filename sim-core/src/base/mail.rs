@@ -48,7 +48,7 @@ impl<T> Mail<T> {
         Self { boxes: (0..receivers).map(|_| Vec::new()).collect(), addressees: Vec::new(), earliest: Cycle::NEVER }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn post(&mut self, sender: Sender, receiver: usize, arrival: Cycle, message: T) {
         let mailbox = &mut self.boxes[receiver];
         if mailbox.is_empty() {

@@ -17,7 +17,7 @@ use warpline_parser::Mask;
 
 pub(crate) use self::agenda::Agenda;
 pub use self::counters::{Counter, Counters, Counts, Stall, Stalls};
-pub(crate) use self::hash::{Divisor, scatter, spread};
+pub(crate) use self::hash::{Divisor, scatter, spread, unspread};
 pub(crate) use self::kernel_slot::{BySlot, KernelSlot};
 pub use self::level::Level;
 pub(crate) use self::line::{Bytes, LINE_BYTES, Line, SECTOR_BYTES, Sectors};

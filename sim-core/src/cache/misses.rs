@@ -56,7 +56,7 @@ impl<W: Copy> Misses<W> {
     }
 
     /// The place that has `line`, or else the one for it.
-    #[inline]
+    #[inline(always)]
     fn place_of(&self, line: Line) -> usize {
         let mut place = self.home(line);
         while self.places[place].as_ref().is_some_and(|miss| miss.line != line) {
@@ -66,7 +66,7 @@ impl<W: Copy> Misses<W> {
     }
 
     /// Makes `who` wait for `needs`, and gives those of `fetch` that are not yet on their way.
-    #[inline]
+    #[inline(always)]
     pub fn wait(&mut self, line: Line, needs: Sectors, fetch: Sectors, who: W) -> Sectors {
         let place = self.place_of(line);
         if let Some(miss) = &mut self.places[place] {
@@ -107,13 +107,13 @@ impl<W: Copy> Misses<W> {
     }
 
     /// Asks the host for the place of a line.
-    #[inline]
+    #[inline(always)]
     pub fn prefetch(&self, line: Line) {
         prefetch(&self.places[self.home(line)]);
     }
 
     /// Takes note that `sectors` came, and pushes onto `served` whoever now has everything, oldest last.
-    #[inline]
+    #[inline(always)]
     pub fn fill(&mut self, line: Line, sectors: Sectors, served: &mut Vec<W>) {
         let place = self.place_of(line);
         let Some(miss) = &mut self.places[place] else { return };

@@ -15,9 +15,10 @@ impl Requester {
     pub const COPY: Self = Self { kind: AccessKind::Copy, origin: None };
 }
 
-/// Checks the policy's answers, and spares one that sees only its words all other calls.
+/// A policy, whose answers are checked.
 pub(super) struct Replacement {
     instance: Instance<dyn ReplacementPolicy>,
+    /// Whether it wants more than `insert`, `touch` and `victim`.
     pub listens: bool,
     /// Of the access at hand, if the policy listens.
     pub requester: Requester,
@@ -34,20 +35,11 @@ impl Replacement {
         &mut *self.instance.policy
     }
 
-    #[inline]
+    #[cold]
     pub fn announce(&mut self, line: Line, set: Set, sets: usize, is_present: bool) {
-        if self.listens {
-            let (Requester { kind, origin }, line, set) = (self.requester, line.address(), set.index());
-            self.instance.policy.access(&CacheAccess {
-                line,
-                set,
-                sets,
-                is_present,
-                is_fill: self.is_fill,
-                kind,
-                origin,
-            });
-        }
+        let (Requester { kind, origin }, is_fill) = (self.requester, self.is_fill);
+        let (line, set) = (line.address(), set.index());
+        self.instance.policy.access(&CacheAccess { line, set, sets, is_present, is_fill, kind, origin });
     }
 
     #[inline]
@@ -56,11 +48,8 @@ impl Replacement {
         if way < words.len() { way } else { self.refuse("way", way, words.len()) }
     }
 
-    #[inline]
+    #[cold]
     pub fn set_of(&self, line: Line, usual: usize, sets: usize) -> usize {
-        if !self.listens {
-            return usual;
-        }
         let set = self.instance.policy.set_of(line.address(), usual, sets);
         if set < sets { set } else { self.refuse("set", set, sets) }
     }

@@ -128,20 +128,23 @@ impl TagStore {
     }
 
     /// The set of `line`, which is the `index`-th of the lines that this cache serves.
-    #[inline]
+    #[inline(always)]
     pub fn set_of(&self, line: Line, index: u64) -> Set {
         self.chosen_set(line, spread(index, self.sets).0)
     }
 
     /// The same for a cache that deals numbers to its sets in turn.
-    #[inline]
+    #[inline(always)]
     pub fn set_by_remainder(&self, line: Line, number: u64) -> Set {
         self.chosen_set(line, self.sets.divide(number).1)
     }
 
-    #[inline]
+    #[inline(always)]
     fn chosen_set(&self, line: Line, usual: u32) -> Set {
-        Set(self.replacement.set_of(line, usual as usize, self.sets.get() as usize) as u32)
+        match self.replacement.listens {
+            true => Set(self.replacement.set_of(line, usual as usize, self.sets.get() as usize) as u32),
+            false => Set(usual),
+        }
     }
 
     /// Asks the host for what it takes to tell that a line is not in a large `set`.
@@ -151,7 +154,7 @@ impl TagStore {
     }
 
     /// Asks the host for all of `set`.
-    #[inline]
+    #[inline(always)]
     pub fn prefetch(&self, set: Set) {
         if self.ways > FEW_WAYS {
             self.prefetch_marks(set);
@@ -190,7 +193,7 @@ impl TagStore {
     }
 
     /// Finds a line without counting that as a use.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self, set: Set, line: Line) -> Option<Way<'_>> {
         self.position(set, line).map(|(start, way)| self.way(start, way))
     }
@@ -199,20 +202,22 @@ impl TagStore {
     #[inline(always)]
     fn touch(&mut self, set: Set, line: Line) -> Option<(usize, usize)> {
         let position = self.position(set, line);
-        self.replacement.announce(line, set, self.sets.get() as usize, position.is_some());
+        if self.replacement.listens {
+            self.replacement.announce(line, set, self.sets.get() as usize, position.is_some());
+        }
         let (start, way) = position?;
         self.replacement.policy().touch(&mut self.words[start + self.ways..][..self.ways], way);
         position
     }
 
     /// Finds a line for an access.
-    #[inline]
+    #[inline(always)]
     pub fn look_up(&mut self, set: Set, line: Line) -> Option<Way<'_>> {
         self.touch(set, line).map(|(start, way)| self.way(start, way))
     }
 
     /// Finds a line for an access, or makes room for it unless the policy does not admit it.
-    #[inline]
+    #[inline(always)]
     pub fn allocate(&mut self, set: Set, line: Line) -> Option<Allocation<'_>> {
         if let Some((start, way)) = self.touch(set, line) {
             return Some(Allocation { way: self.way(start, way), was_present: true, evicted: Entry::default() });
@@ -245,7 +250,7 @@ impl TagStore {
     }
 
     /// The line that is to take a store of `bytes`, if the cache keeps it.
-    #[inline]
+    #[inline(always)]
     pub fn for_store(&mut self, set: Set, line: Line, bytes: Bytes, stores: Stores) -> Option<Allocation<'_>> {
         if stores == Stores::Allocate {
             return self.allocate(set, line);

@@ -1,11 +1,13 @@
 //! The stripes and the host link together, and what the host does to them between windows.
 
+use std::sync::Arc;
+
 use warpline_parser::Touched;
 
 use super::Options;
 use super::group::Group;
 use crate::base::{Cycle, LINE_BYTES, Line};
-use crate::memory::{AddressMap, HostLink, Output, Regions, Stripe, Ticket, Touch};
+use crate::memory::{AddressMap, HostLink, Output, Regions, Side, Stripe, Ticket, Touch};
 
 /// So many times the size of L2 leave nothing in it of what came before them, apart from persisting lines.
 const FILLS_TO_FORGET: u64 = 2;
@@ -13,6 +15,8 @@ const FILLS_TO_FORGET: u64 = 2;
 const FILLS_OF_UNCACHED: u64 = 256;
 /// The ranges of skipped launches may repeat each other, so more of them is looked at.
 const FILLS_OF_SKIPPED: u64 = 8;
+/// A smaller copy is not worth keeping for later.
+const LEAST_DEFERRED_BYTES: u64 = 1 << 20;
 /// A stripe takes this many lines of a transfer in one go, during which its tags stay in the host's caches.
 const PASSING_LINES: usize = 4096;
 
@@ -23,6 +27,8 @@ pub(super) struct MemorySystem {
     pub link: HostLink,
     /// The stripes have done everything before it.
     pub now: Cycle,
+    /// Whether a copy has the same effect later on, and can be left out if another covers it.
+    may_defer: bool,
     l2_bytes: u64,
     slices: u64,
     max_persisting_bytes: u64,
@@ -43,6 +49,7 @@ impl MemorySystem {
             regions: Regions::default(),
             link: HostLink::new(gpu, map.stripes()),
             now: Cycle(0),
+            may_defer: map.is_usual() && options.policies.l2.0 == "lru",
             l2_bytes,
             slices: gpu.l2.slices.into(),
             max_persisting_bytes: (l2_bytes as f64 * gpu.l2.max_persisting_percent / 100.0) as u64,
@@ -86,17 +93,24 @@ impl MemorySystem {
         let fills =
             if matches!(sides, [(_, Touch::Uncached { .. }), ..]) { FILLS_OF_UNCACHED } else { FILLS_TO_FORGET };
         let kept = if contend { bytes } else { bytes.min(fills * self.l2_bytes / sides.len() as u64) };
+        let side = |&(address, touch): &(u64, Touch)| {
+            let start = address.wrapping_add(bytes - kept);
+            let (first, lines) = (Line::containing(start), (start % LINE_BYTES + kept).div_ceil(LINE_BYTES));
+            Side { first, lines: if kept == 0 { 0 } else { lines.min((1 << Line::BITS) - first.0) }, touch }
+        };
+        let sides: Arc<[Side]> = sides.iter().map(side).collect();
+        let is_copy = sides.iter().all(|side| matches!(side.touch, Touch::Copy { .. }));
+        if self.may_defer && is_copy && !contend && kept >= LEAST_DEFERRED_BYTES {
+            return self.stripes.units.iter_mut().for_each(|stripe| stripe.defer(&sides));
+        }
         let at = contend.then_some(self.now);
-        for offset in (0..kept + LINE_BYTES).step_by(LINE_BYTES as usize) {
-            for &(address, touch) in sides {
-                let start = address.wrapping_add(bytes - kept);
-                if kept > 0 && offset < start % LINE_BYTES + kept {
-                    let line = Line::containing(start.wrapping_add(offset));
-                    let stripe = self.map.place(line).stripe;
-                    self.passing[stripe].push((line, touch));
-                    if self.passing[stripe].len() == PASSING_LINES {
-                        self.touch_passing(stripe, at);
-                    }
+        for offset in 0..sides.iter().map(|side| side.lines).max().unwrap_or(0) {
+            for side in sides.iter().filter(|side| offset < side.lines) {
+                let line = Line(side.first.0 + offset);
+                let stripe = self.map.place(line).stripe;
+                self.passing[stripe].push((line, side.touch));
+                if self.passing[stripe].len() == PASSING_LINES {
+                    self.touch_passing(stripe, at);
                 }
             }
         }
@@ -109,7 +123,10 @@ impl MemorySystem {
 
     fn touch_passing(&mut self, stripe: usize, at: Option<Cycle>) {
         let unit = &mut self.stripes.units[stripe];
-        self.passing[stripe].drain(..).for_each(|(line, touch)| unit.touch(line, self.map.place(line), touch, at));
+        for (line, touch) in self.passing[stripe].drain(..) {
+            unit.catch_up();
+            unit.touch(line, self.map.place(line), touch, at);
+        }
     }
 
     /// Leaves in L2 what skipped launches used.

@@ -4,9 +4,10 @@
 //! neighbouring chunks go to different slices, and pages alternate irregularly between the partitions. A policy
 //! can move each line from there.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use crate::base::{Divisor, LINE_BYTES, Line, spread};
+use crate::base::{Divisor, LINE_BYTES, Line, spread, unspread};
 use crate::gpu::Parameters;
 use crate::policy::{AddressPolicy, Geometry, Instance, Location, Policies};
 
@@ -140,6 +141,21 @@ impl AddressMap {
         Place { stripe: stripe as usize, column: column as usize, home: home as usize, index }
     }
 
+    pub fn is_usual(&self) -> bool {
+        self.policy.is_none()
+    }
+
+    /// Those of `lines` whose usual place is in `stripe`, in no certain order.
+    pub fn usual_lines_of(&self, stripe: usize, lines: Range<u64>) -> impl Iterator<Item = Line> {
+        let round_of = |line: u64| self.columns.divide(line >> self.chunk_shift).0;
+        let columns = (stripe as u32..self.columns.get()).step_by(self.stripes as usize);
+        let rounds = round_of(lines.start)..=round_of(lines.end);
+        let chunks =
+            rounds.flat_map(move |round| columns.clone().map(move |column| unspread(column, round, self.columns)));
+        let all = chunks.flat_map(|chunk| chunk << self.chunk_shift..(chunk + 1) << self.chunk_shift);
+        all.filter(move |line| lines.contains(line)).map(Line)
+    }
+
     /// The slice that serves a line in `partition`, among those of its stripe.
     #[inline]
     fn slice(&self, place: Place, partition: usize) -> usize {
@@ -247,6 +263,14 @@ mod tests {
         let line = Line::containing((0b1_0010 * 3 + 2) << 8);
         let (place, in_dram) = (map.place(line), map.dram_place(line, map.place(line)));
         assert_eq!((map.channel_of(line), place.column, in_dram.bank, in_dram.row), (2, 1, 0b01, 0b10));
+    }
+
+    #[test]
+    fn a_stripe_finds_exactly_its_own_lines_of_a_range() {
+        let map = AddressMap::example(&Parameters::h100(&[("l2.slices", "12"), ("dram.channels", "4")]));
+        let mut found: Vec<_> = map.usual_lines_of(1, 1001..2002).collect();
+        found.sort_unstable();
+        assert!(found.into_iter().eq((1001..2002).map(Line).filter(|&line| map.place(line).stripe == 1)));
     }
 
     #[test]

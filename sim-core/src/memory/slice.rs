@@ -152,14 +152,14 @@ impl Slice {
     }
 
     /// Asks the host for the set of a line, and for its misses.
-    #[inline]
+    #[inline(always)]
     pub fn prefetch(&self, line: Line, index: u64) {
         self.tags.prefetch(self.tags.set_of(line, index));
         self.misses.prefetch(line);
     }
 
     /// Asks the host for enough of it to tell that the line is absent.
-    #[inline]
+    #[inline(always)]
     pub fn prefetch_marks(&self, line: Line, index: u64) {
         self.tags.prefetch_marks(self.tags.set_of(line, index));
     }
@@ -216,7 +216,7 @@ impl Slice {
     }
 
     /// Looks up what `reader` wants. After a miss, [`Slice::receive`] gives the reader back.
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, line: Line, index: u64, reader: Reader) -> Option<Miss> {
         if self.is_ideal {
             return None;

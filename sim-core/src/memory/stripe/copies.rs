@@ -20,6 +20,7 @@ pub(crate) enum Touch {
 impl Stripe {
     /// Puts a line into its home slice at no cost, and gives the sectors that were not there.
     pub fn install(&mut self, line: Line) -> Sectors {
+        self.catch_up();
         let place = self.map.place(line);
         let present = self.slices[self.map.home_slice(place)].valid(line, place.index);
         self.touch(line, place, Touch::Copy { write: false }, None);

@@ -9,12 +9,14 @@ use crate::memory::{Purpose, Ticket};
 impl Stripe {
     /// Sets how many lines can persist in each slice.
     pub fn limit_persisting(&mut self, lines: u64) {
+        self.catch_up();
         self.can_persist = lines > 0;
         self.slices.iter_mut().for_each(|slice| slice.limit_persisting(lines));
     }
 
     /// Makes every persisting line an ordinary one.
     pub fn reset_persisting(&mut self) {
+        self.catch_up();
         self.slices.iter_mut().for_each(|slice| slice.reset_persisting());
     }
 

@@ -5,10 +5,14 @@
 
 mod channels;
 mod copies;
+mod deferred;
 mod hints;
 mod warm_up;
 
+use std::sync::Arc;
+
 pub(crate) use self::copies::Touch;
+pub(crate) use self::deferred::Side;
 use super::address_map::{AddressMap, Place};
 use super::dram::Channel;
 use super::messages::{Purpose, Reply, Request, Response, Ticket};
@@ -56,6 +60,8 @@ pub(crate) struct Stripe {
     /// Requests for pinned memory, with their arrival, until the host link takes them.
     pub host_requests: Vec<(Cycle, Ticket)>,
     copy_requests: u64,
+    /// Copies whose lines it has yet to see, oldest first.
+    deferred: Vec<Arc<[Side]>>,
     /// Whether any access has had an eviction priority.
     has_priorities: bool,
     can_persist: bool,
@@ -81,6 +87,7 @@ impl Stripe {
             sender: Sender::new(id),
             host_requests: Vec::new(),
             copy_requests: 0,
+            deferred: Vec::new(),
             has_priorities: false,
             can_persist: true,
             served: Vec::new(),
@@ -93,6 +100,7 @@ impl Stripe {
         self.slices.iter_mut().for_each(Slice::flush);
         self.channels.iter_mut().for_each(Channel::reset);
         self.agenda.clear();
+        self.deferred.clear();
         (self.copy_requests, self.has_priorities) = (0, false);
     }
 
@@ -113,6 +121,7 @@ impl Stripe {
         regions: &Regions,
         out: &mut Output<'_>,
     ) -> u64 {
+        self.catch_up();
         let mut requests = self.inbox.collect(self.id, mail, until, sorter);
         self.warm_up(&requests, until);
         let mut events = 0;
@@ -284,6 +293,7 @@ impl Stripe {
         }
     }
 
+    #[inline(always)]
     fn respond(&mut self, Reply { ticket, far, not_before }: Reply, level: Level, at: Cycle, out: &mut Output<'_>) {
         if self.has_priorities || ticket.eviction != Eviction::Normal {
             self.prioritize(&ticket);

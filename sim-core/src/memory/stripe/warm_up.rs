@@ -21,7 +21,7 @@ impl Stripe {
         });
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn prefetch(&self, Request { ticket, .. }: &Request) {
         let place = self.map.place(ticket.line);
         self.slices[self.map.near_slice(place, ticket.sm)].prefetch(ticket.line, place.index);

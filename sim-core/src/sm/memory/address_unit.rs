@@ -4,7 +4,7 @@ use warpline_parser::{Addresses, Launch, Mask, Space, WARP_SIZE};
 
 use super::access::{Access, Work};
 use super::coalescer::{self, LineAccess};
-use super::l1::{self, L1};
+use super::l1;
 use super::shared::SharedBanks;
 use crate::base::SECTOR_BYTES;
 use crate::gpu::Parameters;
@@ -34,7 +34,7 @@ impl AddressUnit {
     pub fn describe(
         &self,
         access: &mut Access,
-        (lines, cache): (&mut Vec<LineAccess>, &L1),
+        lines: &mut Vec<LineAccess>,
         warp: &Warp,
         (memory, operands): (Memory, u8),
         world: &World<'_>,
@@ -58,18 +58,11 @@ impl AddressUnit {
                     if !mask.is_empty() {
                         let mut deltas = [0; WARP_SIZE - 1];
                         let addresses = Addresses::encode(&own[..mask.count()], &mut deltas);
-                        self.add_lanes(
-                            access,
-                            (lines, cache),
-                            warp,
-                            (Memory { space, ..memory }, addresses, mask),
-                            world,
-                            out,
-                        );
+                        self.add_lanes(access, lines, warp, (Memory { space, ..memory }, addresses, mask), world, out);
                     }
                 }
             } else {
-                self.add_lanes(access, (lines, cache), warp, (memory, addresses, warp.mask), world, out);
+                self.add_lanes(access, lines, warp, (memory, addresses, warp.mask), world, out);
             }
             if memory.action == Action::Copy
                 && operands > 1
@@ -98,7 +91,7 @@ impl AddressUnit {
     fn add_lanes(
         &self,
         access: &mut Access,
-        (lines, cache): (&mut Vec<LineAccess>, &L1),
+        lines: &mut Vec<LineAccess>,
         warp: &Warp,
         (memory, addresses, mask): (Memory, Addresses<'_>, Mask),
         world: &World<'_>,
@@ -124,8 +117,6 @@ impl AddressUnit {
             coalescer::pack(lines, memory.lane_bytes);
         }
         let lines = &mut lines[first..];
-        // The sets come while the lines are being counted.
-        lines.iter().for_each(|access| cache.prefetch(access.line));
         if memory.action.is_atomic() {
             coalescer::count_operations(addresses, (mask, memory.lane_bytes), lines);
         }

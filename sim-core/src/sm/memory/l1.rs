@@ -67,7 +67,7 @@ impl L1 {
 
     /// Lines are shuffled within each 16 KiB, so contiguous data still fills all sets evenly. What does not fit then
     /// misses here and there and holds up many batches of loads, as in the `l1_capacity` probe, and not in one stretch.
-    #[inline]
+    #[inline(always)]
     fn set_of(&self, line: Line) -> Set {
         const GROUP: u64 = 128;
         let within = (line.0 ^ u64::from(scatter(line.0 / GROUP, GROUP as u32))) * 5 % GROUP;
@@ -79,14 +79,14 @@ impl L1 {
     }
 
     /// Asks the host for what a look-up or a fill of the line will need.
-    #[inline]
+    #[inline(always)]
     pub fn prefetch(&self, line: Line) {
         self.tags.prefetch(self.set_of(line));
         self.misses.prefetch(line);
     }
 
     /// The sectors of a load that are not there.
-    #[inline]
+    #[inline(always)]
     pub fn lacking(&mut self, line: Line, bytes: Bytes, eviction: Eviction) -> Sectors {
         self.tags.look_up(self.set_of(line), line).map_or(bytes.sectors(), |mut way| {
             way.prioritize(eviction);
@@ -98,7 +98,7 @@ impl L1 {
 
     /// Looks up the bytes of a load. If it has to wait, this gives the sectors to fetch, which leaves out those that
     /// are on their way, and [`L1::fill`] later gives `waiter` back.
-    #[inline]
+    #[inline(always)]
     pub fn load(&mut self, line: Line, bytes: Bytes, eviction: Eviction, waiter: u16) -> Option<Sectors> {
         let lacking = self.lacking(line, bytes, eviction);
         (!lacking.is_empty()).then(|| self.misses.wait(line, lacking, lacking.widened_to(self.fill_bytes), waiter))
@@ -125,7 +125,7 @@ impl L1 {
     }
 
     /// Drops sectors that an atomic is about to change in L2.
-    #[inline]
+    #[inline(always)]
     pub fn invalidate(&mut self, line: Line, sectors: Sectors) {
         if let Some(mut way) = self.tags.peek(self.set_of(line), line) {
             way.invalidate(sectors);
@@ -133,7 +133,7 @@ impl L1 {
     }
 
     /// Takes sectors from L2, and pushes the loads that now have all that they need of this line onto `served`.
-    #[inline]
+    #[inline(always)]
     pub fn fill(&mut self, line: Line, sectors: Sectors, eviction: Eviction, served: &mut Vec<u16>) {
         if let Some(Allocation { mut way, evicted, .. }) = self.tags.allocate(self.set_of(line), line) {
             way.validate(sectors);

@@ -89,7 +89,7 @@ impl CrossbarPort {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, request: Request, at: Cycle, mail: &mut Mail<Request>) {
         let Ticket { purpose, flits, .. } = request.ticket;
         // Probes that only store hardly notice the walk.
@@ -125,13 +125,13 @@ impl CrossbarPort {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn post(&mut self, request: Request, sent: Cycle, mail: &mut Mail<Request>) {
         mail.post(self.sender, self.map.place(request.ticket.line).stripe, sent + self.latency_cycles, request);
     }
 
     /// Takes back the credits of a request that is answered, and gives the cycle in which its data is in.
-    #[inline]
+    #[inline(always)]
     pub fn receive(&mut self, &Ticket { purpose, sectors, flits, .. }: &Ticket, now: Cycle) -> Cycle {
         self.read_credits += i32::from(flits == 0);
         self.write_credits += i32::from(flits);

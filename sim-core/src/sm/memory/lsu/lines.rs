@@ -18,6 +18,9 @@ impl Lsu {
     pub(super) fn send_lines(&mut self, access: &mut Access, start: Cycle, out: &mut Output<'_>) {
         let route = if access.hints.l1 == L1Use::NoAllocate { Route::NoAllocate } else { Route::Usual };
         self.l1.serve(false, || access.requester(self.port.sm()));
+        if self.lines.len() > 1 {
+            self.lines.iter().for_each(|access| self.l1.prefetch(access.line));
+        }
         let mut hits = 0;
         if self.mechanisms.are_in_use() {
             hits = self.send_watched_lines(access, route, start, out);

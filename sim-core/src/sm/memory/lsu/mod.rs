@@ -130,14 +130,7 @@ impl Lsu {
         let mut access = Access::new(warp, (op, kernel.pc(op)), times);
         self.lines.clear();
         if let Kind::Memory(memory) = op.kind {
-            self.address_unit.describe(
-                &mut access,
-                (&mut self.lines, &self.l1),
-                warp,
-                (memory, op.address_operands),
-                world,
-                out,
-            );
+            self.address_unit.describe(&mut access, &mut self.lines, warp, (memory, op.address_operands), world, out);
         } else {
             out.tallies[warp.kernel].counters[Counter::SharedWavefronts] += u64::from(!warp.mask.is_empty());
         }
@@ -229,7 +222,7 @@ impl Lsu {
     }
 
     /// Asks the host for what [`Lsu::receive`] will need for that answer.
-    #[inline]
+    #[inline(always)]
     pub fn prefetch(&self, ticket: &Ticket) {
         if let Some(access) = self.in_flight.get(ticket.access) {
             prefetch(access);
