@@ -20,6 +20,7 @@ use self::estimate::{Estimate, bounds, estimate};
 use self::plan::Stratum;
 use self::survey::{Facts, survey};
 use self::timing::Timed;
+use self::warmth::L2;
 use crate::io::number::{grouped, percent, ratio};
 
 const FROM_ANOTHER_LAUNCH: &str = "its figures are estimates, from a similar launch that was timed";
@@ -31,7 +32,7 @@ const ALONE: &str = "it may overlap other work, but the sampled trace lacks its 
 pub(crate) struct Sample {
     launches: Vec<Facts>,
     functions: Vec<Vec<Stratum>>,
-    l2_bytes: u64,
+    l2: L2,
     is_cold: bool,
     /// The trace, for the last pass.
     again: Trace,
@@ -67,8 +68,7 @@ impl Sample {
         );
         again.expect_samples();
         let launches = survey(trace, gpu, is_cold)?;
-        let (functions, l2_bytes) = (plan::plan(&launches), u64::from(gpu.device_properties().l2_kib) << 10);
-        Ok(Self { launches, functions, l2_bytes, is_cold, again })
+        Ok(Self { functions: plan::plan(&launches), launches, l2: L2::of(gpu), is_cold, again })
     }
 
     /// Like [`Simulator::run`], but `observer` gets the results only when the whole sample has been timed.

@@ -10,7 +10,7 @@ use warpline_tracer::sample::scatter;
 use super::survey::Facts;
 
 /// The share of the warp instructions that is timed.
-const BUDGET: f64 = 0.025;
+const BUDGET: f64 = 0.02;
 /// So many are always timed, which takes under a second. A run that is no larger is replayed whole.
 const LEAST_BUDGET: f64 = 2e6;
 /// More launches of a stratum, or more waves of a grid, would hardly narrow the interval.

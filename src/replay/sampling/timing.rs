@@ -68,10 +68,10 @@ impl Sample {
                 skipped.add(&command);
                 return Ok(Vec::new());
             };
-            let touched = if self.is_cold { Vec::new() } else { skipped.take(self.l2_bytes)? };
+            let touched = if self.is_cold { Vec::new() } else { skipped.take(self.l2)? };
             let warm_up = (!touched.is_empty())
                 .then(|| Command::Skipped { stream: kernel.launch.stream, touched: Some(touched.into()) });
-            let waves = Waves::choose(kernel, &self.launches[place], share, self.l2_bytes)?.map(Arc::new);
+            let waves = Waves::choose(kernel, &self.launches[place], share, self.l2.bytes)?.map(Arc::new);
             let blocks = waves.clone().map_or(Arc::clone(&kernel.blocks), |waves| waves);
             under_way.borrow_mut().push_back((place, waves));
             Ok(warm_up.into_iter().chain([Command::Launch(Kernel { blocks, ..kernel.clone() })]).collect())

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use warpline_parser::{Command, Result, Touched, estimate_touched};
+use warpline_sim_core::Gpu;
 use warpline_tracer::sample::probes;
 
 /// Arrays are gone through side by side, in pieces of about this size. It is far below what one wave moves.
@@ -13,6 +14,26 @@ const MOST_COMMANDS: usize = 1024;
 const COST_OF_PROBES: u64 = 200_000;
 /// The probes may decode this share of what was skipped, and at least those of two launches.
 const ALLOWANCE: u64 = 4;
+
+/// The size of L2, and what arrays take of it.
+#[derive(Clone, Copy)]
+pub(super) struct L2 {
+    pub bytes: u64,
+    partitions: f64,
+}
+
+impl L2 {
+    pub(super) fn of(gpu: &Gpu) -> Self {
+        let partitions = gpu.number("l2.partitions").unwrap_or(1.0);
+        Self { bytes: u64::from(gpu.device_properties().l2_kib) << 10, partitions }
+    }
+
+    /// The least room that an array is sure to take. Each partition keeps a copy of what is read, less a margin for sets
+    /// that fill unevenly.
+    fn taken_by(self, array: &Touched) -> f64 {
+        array.bytes as f64 * if array.written { 1.0 } else { (0.9 * self.partitions).max(1.0) }
+    }
+}
 
 /// The commands since the first launch that was skipped.
 #[derive(Default)]
@@ -38,10 +59,11 @@ impl Skipped {
     }
 
     /// Walks back through them until L2 would be full, and gives what they used, oldest first.
-    pub(super) fn take(&mut self, l2_bytes: u64) -> Result<Vec<Touched>> {
+    pub(super) fn take(&mut self, l2: L2) -> Result<Vec<Touched>> {
         let Self { commands, warp_instructions } = std::mem::take(self);
         let mut allowance = (warp_instructions / ALLOWANCE).max(2 * COST_OF_PROBES);
-        let (mut steps, mut room) = (Vec::<Vec<Touched>>::new(), l2_bytes);
+        let (mut steps, mut room) = (Vec::<Vec<Touched>>::new(), l2.bytes);
+        let mut shares = Vec::new();
         for command in commands.iter().rev() {
             if room == 0 || allowance == 0 {
                 break;
@@ -53,10 +75,12 @@ impl Skipped {
                 command.transferred()
             };
             arrays.retain(|array| !steps.iter().flatten().any(|later| covers(later, array)));
-            room = arrays.iter().fold(room, |room, array| room.saturating_sub(array.bytes));
+            let taken: f64 = arrays.iter().map(|array| l2.taken_by(array)).sum();
+            shares.push(room as f64 / taken);
+            room = room.saturating_sub(taken as u64);
             steps.push(arrays);
         }
-        Ok(steps.iter().rev().flat_map(|arrays| interleave(arrays, l2_bytes)).collect())
+        Ok(steps.iter().zip(shares).rev().flat_map(|(arrays, share)| interleave(arrays, share, l2.bytes)).collect())
     }
 }
 
@@ -66,11 +90,9 @@ fn covers(later: &Touched, earlier: &Touched) -> bool {
     later.address <= earlier.address && end(earlier) <= end(later) && (later.written || !earlier.written)
 }
 
-/// The ends of arrays that are gone through side by side, as far as they fit in L2, in the order of their use. Lines
+/// The ends of arrays that are gone through side by side, about `share` of each, in the order of their use. Lines
 /// that are read and lines that are written must alternate, or all that L2 evicted next would be clean.
-pub(super) fn interleave(arrays: &[Touched], l2_bytes: u64) -> Vec<Touched> {
-    let total: f64 = arrays.iter().map(|array| array.bytes as f64).sum();
-    let share = (l2_bytes as f64 / total).min(1.0);
+pub(super) fn interleave(arrays: &[Touched], share: f64, l2_bytes: u64) -> Vec<Touched> {
     // A small array is likely to be a table that every block uses.
     let kept = |array: &Touched| array.bytes.min(((array.bytes as f64 * share) as u64).max(l2_bytes / 8));
     let mut pieces = Vec::new();
@@ -93,7 +115,7 @@ mod tests {
     #[test]
     fn the_ends_of_large_arrays_take_turns() {
         let array = |pieces: u64, written| Touched { address: pieces << 30, bytes: pieces * PIECE_BYTES, written };
-        let order = interleave(&[array(100, false), array(50, true)], 6 * PIECE_BYTES);
+        let order = interleave(&[array(100, false), array(50, true)], 0.04, 6 * PIECE_BYTES);
         let pieces: Vec<_> = order.iter().map(|piece| piece.address % (1 << 30) / PIECE_BYTES).collect();
         assert_eq!(pieces, [96, 97, 48, 98, 99, 49]);
     }

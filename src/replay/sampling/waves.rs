@@ -107,8 +107,9 @@ fn end_of_gap(kernel: &Kernel, Range { start, end }: Range<u64>, wave: u64, byte
     loop {
         let before = end.saturating_sub(distance).max(start);
         let arrays = estimate_touched_between(kernel, before, end)?;
-        if before == start || arrays.iter().map(|array| array.bytes as f64).sum::<f64>() >= bytes as f64 {
-            return Ok(interleave(&arrays, bytes));
+        let share = bytes as f64 / arrays.iter().map(|array| array.bytes as f64).sum::<f64>();
+        if before == start || share <= 1.0 {
+            return Ok(interleave(&arrays, share, bytes));
         }
         distance = distance.saturating_mul(2);
     }
