@@ -85,9 +85,17 @@ impl Bytes {
     /// The bytes from offset `from` up to `to`, which is at most the size of a line.
     #[inline]
     pub fn between(from: u64, to: u64) -> Self {
-        let below = |offset: u64| !u128::MAX.unbounded_shl(offset as u32);
-        let bits = below(to) & !below(from);
-        Self(std::array::from_fn(|sector| (bits >> (32 * sector)) as u32))
+        // For each offset, the bytes below it.
+        static BELOW: [[u32; 4]; LINE_BYTES as usize + 1] = {
+            let (mut below, mut offset) = ([[0; 4]; LINE_BYTES as usize + 1], 0);
+            while offset < LINE_BYTES as usize {
+                below[offset + 1] = below[offset];
+                below[offset + 1][offset / 32] |= 1 << (offset % 32);
+                offset += 1;
+            }
+            below
+        };
+        Self(BELOW[to as usize]).without(Self(BELOW[from as usize]))
     }
 
     #[inline]
@@ -101,10 +109,9 @@ impl Bytes {
         u64::from(bits.trailing_zeros()) % LINE_BYTES..LINE_BYTES - u64::from(bits.leading_zeros())
     }
 
-    /// The sectors in which it has bytes that `other` lacks.
     #[inline]
-    pub fn sectors_beyond(self, other: Self) -> Sectors {
-        Self(std::array::from_fn(|sector| self.0[sector] & !other.0[sector])).sectors()
+    pub fn without(self, other: Self) -> Self {
+        Self(std::array::from_fn(|sector| self.0[sector] & !other.0[sector]))
     }
 
     /// The sectors with any byte set.

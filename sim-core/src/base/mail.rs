@@ -94,6 +94,8 @@ const CYCLES_PER_SHELF: u64 = 128;
 
 struct Shelf<T> {
     earliest: Cycle,
+    /// Of all that it has ever had.
+    latest: Cycle,
     envelopes: Vec<Envelope<T>>,
 }
 
@@ -127,13 +129,17 @@ impl<T: Copy> Inbox<T> {
     #[inline]
     fn shelve(&mut self, envelope: &Envelope<T>) {
         if self.shelves.is_empty() {
-            self.shelves.resize_with(SHELVES, || Shelf { earliest: Cycle::NEVER, envelopes: Vec::new() });
+            self.shelves.resize_with(SHELVES, || Shelf {
+                earliest: Cycle::NEVER,
+                latest: Cycle(0),
+                envelopes: Vec::new(),
+            });
         }
         let number = (envelope.arrival().0 / CYCLES_PER_SHELF) as usize % SHELVES;
         let shelf = &mut self.shelves[number];
         shelf.envelopes.push(*envelope);
         prefetch_bytes(shelf.envelopes.as_ptr_range().end.wrapping_add(1).cast(), 1);
-        shelf.earliest = shelf.earliest.min(envelope.arrival());
+        (shelf.earliest, shelf.latest) = (shelf.earliest.min(envelope.arrival()), shelf.latest.max(envelope.arrival()));
         (self.earliest, self.occupied) = (self.earliest.min(envelope.arrival()), self.occupied | 1 << number);
     }
 
@@ -160,10 +166,15 @@ impl<T: Copy> Inbox<T> {
 
 impl<T: Copy> Shelf<T> {
     fn take_before(&mut self, until: Cycle, due: &mut Vec<Envelope<T>>) {
-        // Each is copied to both lists, and one of them moves on, since the host could not predict a branch.
-        let (mut taken, mut kept, mut earliest) = (due.len(), 0, Cycle::NEVER);
+        let (first, mut kept, mut earliest) = (due.len(), 0, Cycle::NEVER);
         due.extend_from_slice(&self.envelopes);
-        for position in taken..due.len() {
+        if self.latest < until {
+            self.envelopes.clear();
+            return self.earliest = Cycle::NEVER;
+        }
+        // Each is copied to both lists, and one of them moves on, since the host could not predict a branch.
+        let mut taken = first;
+        for position in first..due.len() {
             let envelope = due[position];
             let is_due = envelope.arrival() < until;
             (due[taken], self.envelopes[kept]) = (envelope, envelope);

@@ -4,7 +4,7 @@ use super::entry::{Entry, Way};
 use super::marks::Marks;
 use super::priority::Priorities;
 use super::replacement::{Replacement, Requester};
-use crate::base::{Bytes, Divisor, HOST_LINE_BYTES, Line, prefetch_bytes, spread};
+use crate::base::{Bytes, Divisor, HOST_LINE_BYTES, Line, prefetch_bytes};
 use crate::gpu::parameters::Stores;
 use crate::policy::{Instance, ReplacementPolicy};
 
@@ -127,24 +127,19 @@ impl TagStore {
         }
     }
 
-    /// The set of `line`, which is the `index`-th of the lines that this cache serves.
+    /// The set of `line`, which is the `usual` one unless the policy moves it.
     #[inline(always)]
-    pub fn set_of(&self, line: Line, index: u64) -> Set {
-        self.chosen_set(line, spread(index, self.sets).0)
+    pub fn set_of(&self, line: Line, usual: u32) -> Set {
+        match self.replacement.listens {
+            true => Set(self.replacement.set_of(line, usual as usize, self.sets.get() as usize) as u32),
+            false => Set(usual),
+        }
     }
 
     /// The same for a cache that deals numbers to its sets in turn.
     #[inline(always)]
     pub fn set_by_remainder(&self, line: Line, number: u64) -> Set {
-        self.chosen_set(line, self.sets.divide(number).1)
-    }
-
-    #[inline(always)]
-    fn chosen_set(&self, line: Line, usual: u32) -> Set {
-        match self.replacement.listens {
-            true => Set(self.replacement.set_of(line, usual as usize, self.sets.get() as usize) as u32),
-            false => Set(usual),
-        }
+        self.set_of(line, self.sets.divide(number).1)
     }
 
     /// Asks the host for what it takes to tell that a line is not in a large `set`.
@@ -153,13 +148,16 @@ impl TagStore {
         self.marks.prefetch(set.0 as usize);
     }
 
-    /// Asks the host for all of `set`.
+    /// Asks the host for `set`.
     #[inline(always)]
     pub fn prefetch(&self, set: Set) {
-        if self.ways > FEW_WAYS {
-            self.prefetch_marks(set);
+        let words = self.words.as_ptr().wrapping_add(self.start(set)).cast();
+        if self.ways <= FEW_WAYS {
+            return prefetch_bytes(words, HOST_LINE_BYTES);
         }
-        prefetch_bytes(self.words.as_ptr().wrapping_add(self.start(set)).cast(), 2 * self.ways * size_of::<u64>());
+        // A fixed size needs no loop. This one covers the 16 ways of real slices.
+        prefetch_bytes(words, 4 * HOST_LINE_BYTES);
+        self.prefetch_marks(set);
     }
 
     /// The start of `set`, and its way that has `line`.

@@ -125,7 +125,7 @@ impl MemorySystem {
         let unit = &mut self.stripes.units[stripe];
         for (line, touch) in self.passing[stripe].drain(..) {
             unit.catch_up();
-            unit.touch(line, self.map.place(line), touch, at);
+            unit.touch(line, self.map.spot(line).1, touch, at);
         }
     }
 

@@ -8,6 +8,7 @@ use toml::Value;
 
 use super::keys::{Field, Key, Kind, choice, sections};
 use super::limits::*;
+use crate::base::LINE_BYTES;
 
 choice! {
     /// Some of the address spaces that go through L1.
@@ -550,6 +551,13 @@ impl Spaces {
     #[inline]
     pub fn include(self, is_local: bool) -> bool {
         self == Self::All || self == Self::Local && is_local
+    }
+}
+
+impl L2 {
+    /// How many lines a slice holds.
+    pub fn slice_lines(&self) -> u64 {
+        u64::from(self.size_kib) * 1024 / LINE_BYTES / u64::from(self.slices)
     }
 }
 

@@ -3,7 +3,6 @@
 use super::description::Fault;
 use super::limits::MAX_WARPS_PER_SUB_CORE;
 use super::parameters::Parameters;
-use crate::base::LINE_BYTES;
 
 /// Gives the first rule that `gpu` breaks.
 pub(super) fn check(gpu: &Parameters) -> Result<(), Fault> {
@@ -21,8 +20,8 @@ pub(super) fn check(gpu: &Parameters) -> Result<(), Fault> {
     let smallest_fits = shared.carveouts_kib[0] <= l1.size_kib;
     require(smallest_fits, "l1.size_kib", "includes shared memory, so it must hold one of `shared.carveouts_kib`")?;
     require(l2.slices.is_multiple_of(l2.partitions), "l2.slices", "must be a multiple of `l2.partitions`")?;
-    let slice_lines = u64::from(l2.size_kib) * 1024 / LINE_BYTES / u64::from(l2.slices);
-    require(slice_lines >= l2.ways.into(), "l2.size_kib", "must give each of `l2.slices` a set of `l2.ways` lines")?;
+    let has_a_set = l2.slice_lines() >= l2.ways.into();
+    require(has_a_set, "l2.size_kib", "must give each of `l2.slices` a set of `l2.ways` lines")?;
     for (key, number) in [
         ("fetch.constant_line_bytes", fetch.constant_line_bytes),
         ("shared.banks", shared.banks),

@@ -22,6 +22,24 @@ pub(crate) struct Place {
     pub index: u64,
 }
 
+/// What a stripe needs of a line's place. It is worked out once, and travels with a request.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Spot {
+    /// Its usual set, in either of its slices.
+    pub set: u32,
+    /// Its home among the slices of its stripe.
+    home: u16,
+    /// The lowest bits of [`Place::index`].
+    pub index: u16,
+}
+
+impl Spot {
+    #[inline]
+    pub fn home(self) -> usize {
+        self.home.into()
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct DramPlace {
     /// Among the channels of its stripe.
@@ -40,6 +58,7 @@ pub(crate) struct AddressMap {
     columns: Divisor,
     channels_per_stripe: Divisor,
     partitions: u32,
+    sets: Divisor,
     banks: Divisor,
     chunk_shift: u32,
     page_shift: u32,
@@ -60,6 +79,7 @@ impl AddressMap {
             columns: Divisor::new(columns),
             channels_per_stripe: Divisor::new(dram.channels / stripes),
             partitions: l2.partitions,
+            sets: Divisor::new((l2.slice_lines() / u64::from(l2.ways)) as u32),
             banks: Divisor::new(dram.banks),
             chunk_shift: (u64::from(l2.interleave_bytes) / LINE_BYTES).ilog2(),
             page_shift: (u64::from(l2.home_page_bytes) / LINE_BYTES).ilog2(),
@@ -156,27 +176,25 @@ impl AddressMap {
         all.filter(move |line| lines.contains(line)).map(Line)
     }
 
-    /// The slice that serves a line in `partition`, among those of its stripe.
-    #[inline]
-    fn slice(&self, place: Place, partition: usize) -> usize {
-        place.column * self.partitions as usize + partition
-    }
-
-    #[inline]
-    pub fn home_slice(&self, place: Place) -> usize {
-        self.slice(place, place.home)
+    /// The stripe of a line, and its spot there.
+    #[inline(always)]
+    pub fn spot(&self, line: Line) -> (usize, Spot) {
+        let Place { stripe, column, home, index } = self.place(line);
+        let home = (column * self.partitions as usize + home) as u16;
+        (stripe, Spot { set: spread(index, self.sets).0, home, index: index as u16 })
     }
 
     /// The slice that can hold a copy of the line, if there are two partitions.
     #[inline]
-    pub fn peer_slice(&self, place: Place) -> Option<usize> {
-        (self.partitions > 1).then(|| self.slice(place, 1 - place.home))
+    pub fn peer_slice(&self, spot: Spot) -> Option<usize> {
+        (self.partitions > 1).then_some(spot.home() ^ 1)
     }
 
     /// The slice that `sm` asks for a line.
     #[inline]
-    pub fn near_slice(&self, place: Place, sm: u16) -> usize {
-        self.slice(place, usize::from(sm) & (self.partitions as usize - 1))
+    pub fn near_slice(&self, spot: Spot, sm: u16) -> usize {
+        let partition_bit = self.partitions as usize - 1;
+        spot.home() & !partition_bit | usize::from(sm) & partition_bit
     }
 
     #[inline]
@@ -200,22 +218,35 @@ impl AddressMap {
             return 1;
         }
         let (mark, mut count) = (seen.next_mark(self), 0);
+        let shift = if self.is_usual() { self.chunk_shift.min(self.row_shift) } else { 0 };
         for line in lines.take(64) {
-            let place = self.place(line);
-            let DramPlace { channel, bank, .. } = self.dram_place(line, place);
-            let bank =
-                (place.stripe * self.channels_per_stripe() + channel) * self.banks.get() as usize + usize::from(bank);
-            count += u64::from(std::mem::replace(&mut seen.marks[bank], mark) != mark);
+            let (chunk, bank) = &mut seen.recent[(line.0 >> shift) as usize % RECENT_CHUNKS];
+            if *chunk != line.0 >> shift {
+                (*chunk, *bank) = (line.0 >> shift, self.bank_of(line));
+            }
+            count += u64::from(std::mem::replace(&mut seen.marks[*bank], mark) != mark);
         }
         count
     }
+
+    /// A line's bank among those of the whole chip.
+    #[inline]
+    fn bank_of(&self, line: Line) -> usize {
+        let place = self.place(line);
+        let DramPlace { channel, bank, .. } = self.dram_place(line, place);
+        (place.stripe * self.channels_per_stripe() + channel) * self.banks.get() as usize + usize::from(bank)
+    }
 }
+
+const RECENT_CHUNKS: usize = 1024;
 
 /// A byte for each bank of the chip, with which one host thread tells those that an access has already used.
 #[derive(Default)]
 pub(crate) struct BankMarks {
     marks: Vec<u8>,
     latest: u8,
+    /// The banks of some stretches of lines that lie together.
+    recent: Vec<(u64, usize)>,
 }
 
 impl BankMarks {
@@ -223,10 +254,9 @@ impl BankMarks {
     #[inline]
     fn next_mark(&mut self, map: &AddressMap) -> u8 {
         if self.latest == u8::MAX || self.marks.is_empty() {
-            *self = Self {
-                marks: vec![0; map.stripes() * map.channels_per_stripe() * map.banks.get() as usize],
-                latest: 0,
-            };
+            self.marks = vec![0; map.stripes() * map.channels_per_stripe() * map.banks.get() as usize];
+            self.recent.resize(RECENT_CHUNKS, (u64::MAX, 0));
+            self.latest = 0;
         }
         self.latest += 1;
         self.latest

@@ -1,5 +1,6 @@
 //! The messages that cross the crossbar between the SMs and L2.
 
+use super::address_map::Spot;
 use crate::base::{Bytes, Cycle, KernelSlot, Line, Pc, Sectors};
 use crate::cache::{Eviction, Requester};
 use crate::policy::{AccessKind, Origin};
@@ -92,6 +93,15 @@ impl Ticket {
 pub(crate) struct Request {
     pub ticket: Ticket,
     pub written: Bytes,
+    /// Filled in when it leaves its SM.
+    pub spot: Spot,
+}
+
+impl Request {
+    #[inline]
+    pub fn new(ticket: Ticket, written: Bytes) -> Self {
+        Self { ticket, written, spot: Spot::default() }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -117,6 +127,6 @@ impl Request {
         let flits =
             if matches!(purpose, Purpose::Fill | Purpose::Fetch | Purpose::Read) { 0 } else { sectors.count() as u8 };
         let ticket = Ticket { flits, ..Ticket::new(line, sectors, purpose, KernelSlot(0)) };
-        Self { ticket, written: Bytes::all_of(sectors) }
+        Self::new(ticket, Bytes::all_of(sectors))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::address_map::Spot;
 use super::hot_lines::HotLines;
 use super::messages::{Purpose, Reply, Request, Ticket};
 use super::request_coalescer::RequestCoalescer;
@@ -82,8 +83,7 @@ impl Timing {
     }
 }
 
-/// Its methods take a line with its `index`, which is its number among the lines that this slice serves. Whatever they
-/// need of DRAM, they push onto `dram`.
+/// Its methods take a line with its spot. Whatever they need of DRAM, they push onto `dram`.
 pub(super) struct Slice {
     tags: TagStore,
     misses: Misses<Reader>,
@@ -109,7 +109,7 @@ pub(super) struct Slice {
 impl Slice {
     pub fn new(gpu: &Parameters, policy: Instance<dyn ReplacementPolicy>) -> Self {
         let l2 = &gpu.l2;
-        let lines = u64::from(l2.size_kib) * 1024 / LINE_BYTES / u64::from(l2.slices);
+        let lines = l2.slice_lines();
         Self {
             tags: TagStore::new(lines, l2.ways, policy),
             misses: Misses::default(),
@@ -147,21 +147,21 @@ impl Slice {
     }
 
     /// Gives a line an eviction priority, and tells whether it is present.
-    pub fn prioritize(&mut self, line: Line, index: u64, eviction: Eviction) -> bool {
-        self.tags.peek(self.tags.set_of(line, index), line).map(|mut way| way.prioritize(eviction)).is_some()
+    pub fn prioritize(&mut self, line: Line, spot: Spot, eviction: Eviction) -> bool {
+        self.tags.peek(self.tags.set_of(line, spot.set), line).map(|mut way| way.prioritize(eviction)).is_some()
     }
 
     /// Asks the host for the set of a line, and for its misses.
     #[inline(always)]
-    pub fn prefetch(&self, line: Line, index: u64) {
-        self.tags.prefetch(self.tags.set_of(line, index));
+    pub fn prefetch(&self, line: Line, spot: Spot) {
+        self.tags.prefetch(self.tags.set_of(line, spot.set));
         self.misses.prefetch(line);
     }
 
     /// Asks the host for enough of it to tell that the line is absent.
     #[inline(always)]
-    pub fn prefetch_marks(&self, line: Line, index: u64) {
-        self.tags.prefetch_marks(self.tags.set_of(line, index));
+    pub fn prefetch_marks(&self, line: Line, spot: Spot) {
+        self.tags.prefetch_marks(self.tags.set_of(line, spot.set));
     }
 
     /// Books a look-up, and gives the cycle in which it starts.
@@ -172,11 +172,11 @@ impl Slice {
 
     /// The same for a read from an SM. Also tells whether it shares the look-up of an earlier one.
     #[inline]
-    pub fn book_read(&mut self, ticket: &Ticket, index: u64, now: Cycle) -> (Cycle, bool) {
+    pub fn book_read(&mut self, ticket: &Ticket, spot: Spot, now: Cycle) -> (Cycle, bool) {
         // A load that bypasses L1 must see the latest data, so it has a look-up of its own. A prefetch has no data
         // to share.
-        let merged =
-            matches!(ticket.purpose, Purpose::Fill | Purpose::Fetch) && self.coalescer.merges(ticket, index, now);
+        let merged = matches!(ticket.purpose, Purpose::Fill | Purpose::Fetch)
+            && self.coalescer.merges(ticket, spot.index.into(), now);
         (if merged { now.max(self.port.free_at()) } else { self.book(ticket.sectors, now) }, merged)
     }
 
@@ -189,7 +189,7 @@ impl Slice {
 
     /// Books the operations of an atomic, and gives the cycles in which they start and end.
     #[inline]
-    pub fn book_atomic(&mut self, &Request { ticket, written }: &Request, now: Cycle) -> (Cycle, Cycle) {
+    pub fn book_atomic(&mut self, &Request { ticket, written, .. }: &Request, now: Cycle) -> (Cycle, Cycle) {
         let Timing { atomic_sector, same_address, .. } = self.timing;
         let (last_line, last_bytes) = std::mem::replace(&mut self.last_atomic, (ticket.line, written));
         let follows_last = last_line == ticket.line && last_bytes.bits() & written.bits() != 0;
@@ -217,13 +217,13 @@ impl Slice {
 
     /// Looks up what `reader` wants. After a miss, [`Slice::receive`] gives the reader back.
     #[inline(always)]
-    pub fn read(&mut self, line: Line, index: u64, reader: Reader) -> Option<Miss> {
+    pub fn read(&mut self, line: Line, spot: Spot, reader: Reader) -> Option<Miss> {
         if self.is_ideal {
             return None;
         }
         self.serve(|| reader.ticket().requester());
         let valid =
-            self.tags.look_up(self.tags.set_of(line, index), line).map_or(Sectors::NONE, |way| way.entry().valid());
+            self.tags.look_up(self.tags.set_of(line, spot.set), line).map_or(Sectors::NONE, |way| way.entry().valid());
         let lacking = reader.ticket().sectors.without(valid);
         (!lacking.is_empty()).then(|| {
             let fill_bytes = self.fill_bytes.max(reader.hinted_bytes());
@@ -237,21 +237,22 @@ impl Slice {
     pub fn receive(
         &mut self,
         line: Line,
-        index: u64,
+        spot: Spot,
         sectors: Sectors,
         served: &mut Vec<Reader>,
         dram: &mut Vec<DramAccess>,
     ) {
         self.tags.serve(true, || self.misses.oldest(line).map_or(Requester::COPY, |first| first.ticket().requester()));
-        self.fill(line, index, sectors, dram);
+        self.fill(line, spot, sectors, dram);
         self.misses.fill(line, sectors, served);
     }
 
     /// Makes sectors valid.
     #[inline]
-    pub fn fill(&mut self, line: Line, index: u64, sectors: Sectors, dram: &mut Vec<DramAccess>) {
+    pub fn fill(&mut self, line: Line, spot: Spot, sectors: Sectors, dram: &mut Vec<DramAccess>) {
         if self.is_enabled
-            && let Some(Allocation { mut way, evicted, .. }) = self.tags.allocate(self.tags.set_of(line, index), line)
+            && let Some(Allocation { mut way, evicted, .. }) =
+                self.tags.allocate(self.tags.set_of(line, spot.set), line)
         {
             way.validate(sectors);
             write_back(evicted, dram);
@@ -260,41 +261,41 @@ impl Slice {
 
     /// Keeps the copy of a line up to date, while a write passes on its way to the other partition.
     #[inline]
-    pub fn pass_write(&mut self, line: Line, index: u64, written: Bytes, dram: &mut Vec<DramAccess>) {
+    pub fn pass_write(&mut self, line: Line, spot: Spot, written: Bytes, dram: &mut Vec<DramAccess>) {
         match self.stores {
-            Stores::Allocate => self.fill(line, index, written.whole_sectors(), dram),
-            Stores::Update | Stores::Evict => self.invalidate(line, index, written.sectors()),
+            Stores::Allocate => self.fill(line, spot, written.whole_sectors(), dram),
+            Stores::Update | Stores::Evict => self.invalidate(line, spot, written.sectors()),
         }
     }
 
     /// The sectors of a line that are present. Asking does not count as a use.
-    pub fn valid(&mut self, line: Line, index: u64) -> Sectors {
+    pub fn valid(&mut self, line: Line, spot: Spot) -> Sectors {
         if self.is_ideal {
             return Sectors::ALL;
         }
-        self.tags.peek(self.tags.set_of(line, index), line).map_or(Sectors::NONE, |way| way.entry().valid())
+        self.tags.peek(self.tags.set_of(line, spot.set), line).map_or(Sectors::NONE, |way| way.entry().valid())
     }
 
     #[inline]
-    pub fn invalidate(&mut self, line: Line, index: u64, sectors: Sectors) {
-        if let Some(mut way) = self.tags.peek(self.tags.set_of(line, index), line) {
+    pub fn invalidate(&mut self, line: Line, spot: Spot, sectors: Sectors) {
+        if let Some(mut way) = self.tags.peek(self.tags.set_of(line, spot.set), line) {
             way.invalidate(sectors);
         }
     }
 
     /// Writes the result of an atomic, whose read the policy has already heard of.
     #[inline]
-    pub fn finish_atomic(&mut self, line: Line, index: u64, written: Bytes, dram: &mut Vec<DramAccess>) {
+    pub fn finish_atomic(&mut self, line: Line, spot: Spot, written: Bytes, dram: &mut Vec<DramAccess>) {
         self.tags.serve_again();
-        self.write(line, index, written, dram);
+        self.write(line, spot, written, dram);
     }
 
     /// Writes to a line whose home this is, without fetching it, and tells whether it was present.
-    pub fn write(&mut self, line: Line, index: u64, written: Bytes, dram: &mut Vec<DramAccess>) -> bool {
+    pub fn write(&mut self, line: Line, spot: Spot, written: Bytes, dram: &mut Vec<DramAccess>) -> bool {
         if self.is_ideal {
             return true;
         }
-        let set = self.tags.set_of(line, index);
+        let set = self.tags.set_of(line, spot.set);
         let allocation = self.tags.for_store(set, line, written, self.stores);
         let Some(Allocation { mut way, was_present, evicted }) = allocation else {
             dram.push(DramAccess { line, sectors: written.sectors(), write: true });
@@ -362,10 +363,16 @@ mod tests {
     fn a_miss_fetches_its_neighbour_which_a_later_read_then_waits_for() {
         let (mut slice, mut served) = (slice(), Vec::new());
         let reader = |sectors| Reader::Peer(Request::example(Purpose::Fill, Line(1), Sectors(sectors)).ticket);
-        assert_eq!(slice.read(Line(1), 1, reader(0b01)), Some(Miss { lacking: Sectors(0b01), fetch: Sectors(0b11) }));
-        assert_eq!(slice.read(Line(1), 1, reader(0b10)), Some(Miss { lacking: Sectors(0b10), fetch: Sectors::NONE }));
-        slice.receive(Line(1), 1, Sectors(0b11), &mut served, &mut Vec::new());
-        assert_eq!((served.len(), slice.read(Line(1), 1, reader(0b11))), (2, None));
+        assert_eq!(
+            slice.read(Line(1), Spot::default(), reader(0b01)),
+            Some(Miss { lacking: Sectors(0b01), fetch: Sectors(0b11) })
+        );
+        assert_eq!(
+            slice.read(Line(1), Spot::default(), reader(0b10)),
+            Some(Miss { lacking: Sectors(0b10), fetch: Sectors::NONE })
+        );
+        slice.receive(Line(1), Spot::default(), Sectors(0b11), &mut served, &mut Vec::new());
+        assert_eq!((served.len(), slice.read(Line(1), Spot::default(), reader(0b11))), (2, None));
     }
 
     #[test]
@@ -373,7 +380,7 @@ mod tests {
         let (mut slice, mut dram) = (slice(), Vec::new());
         for line in 1..=3 {
             assert!(dram.is_empty());
-            slice.write(Line(line), line, Bytes([u32::MAX, 1, 0, 0]), &mut dram);
+            slice.write(Line(line), Spot::default(), Bytes([u32::MAX, 1, 0, 0]), &mut dram);
         }
         let access = |sectors, write| DramAccess { line: Line(1), sectors: Sectors(sectors), write };
         assert_eq!(dram, [access(0b10, false), access(0b11, true)]);

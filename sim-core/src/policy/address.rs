@@ -92,7 +92,7 @@ impl AddressPolicy for Bits {
     fn locate(&self, address: u64, usual: Location, geometry: &Geometry) -> Location {
         let (channels, chunk) = (geometry.stripes * geometry.channels, address >> self.channel_bit);
         let round = chunk / channels;
-        let rest = round << self.channel_bit | address % (1 << self.channel_bit);
+        let rest = (round << self.channel_bit) | (address % (1 << self.channel_bit));
         let gather = |bits: &[u64]| bits.iter().rev().fold(0, |number, bit| number << 1 | rest >> bit & 1);
         let bank = gather(&self.bank_bits);
         // As in the built-in map, each round starts at a place of its own.

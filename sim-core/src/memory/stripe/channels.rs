@@ -71,8 +71,9 @@ impl Stripe {
                 tally.memory.channel_sectors[self.id * self.channels.len() + channel] += moved;
             }
             if fills {
-                let slice = self.map.home_slice(self.map.place(line)) as u16;
-                self.agenda.push(served.done, Event::Fill { slice, line, sectors, kernel, level: Level::Dram });
+                let (_, spot) = self.map.spot(line);
+                let slice = spot.home() as u16;
+                self.agenda.push(served.done, Event::Fill { slice, line, spot, sectors, kernel, level: Level::Dram });
             }
             if let Some(reply) = served.admitted {
                 self.respond(reply, Level::L2, now, out);

@@ -3,7 +3,7 @@
 use super::{Event, Stripe};
 use crate::base::{Bytes, Cycle, KernelSlot, Line, Sectors, scatter};
 use crate::cache::Requester;
-use crate::memory::address_map::Place;
+use crate::memory::address_map::Spot;
 use crate::memory::slice::DramAccess;
 
 /// Who uses a line, and how.
@@ -21,33 +21,33 @@ impl Stripe {
     /// Puts a line into its home slice at no cost, and gives the sectors that were not there.
     pub fn install(&mut self, line: Line) -> Sectors {
         self.catch_up();
-        let place = self.map.place(line);
-        let present = self.slices[self.map.home_slice(place)].valid(line, place.index);
-        self.touch(line, place, Touch::Copy { write: false }, None);
+        let (_, spot) = self.map.spot(line);
+        let present = self.slices[spot.home()].valid(line, spot);
+        self.touch(line, spot, Touch::Copy { write: false }, None);
         Sectors::ALL.without(present)
     }
 
     /// Leaves a line in L2 as `touch` would. If that happens `at` a time, it also takes its turn in DRAM, and so does
     /// what it evicts.
     #[inline]
-    pub fn touch(&mut self, line: Line, place: Place, touch: Touch, at: Option<Cycle>) {
+    pub fn touch(&mut self, line: Line, spot: Spot, touch: Touch, at: Option<Cycle>) {
         let (Touch::Copy { write } | Touch::Uncached { write } | Touch::Skipped { write }) = touch;
-        let home = &mut self.slices[self.map.home_slice(place)];
+        let home = &mut self.slices[spot.home()];
         home.serve(|| Requester::COPY);
         if touch == (Touch::Uncached { write }) {
-            home.invalidate(line, place.index, if write { Sectors::ALL } else { Sectors::NONE });
+            home.invalidate(line, spot, if write { Sectors::ALL } else { Sectors::NONE });
         } else if touch == (Touch::Skipped { write: true }) {
-            home.write(line, place.index, Bytes::all_of(Sectors::ALL), &mut self.write_backs);
+            home.write(line, spot, Bytes::all_of(Sectors::ALL), &mut self.write_backs);
         } else {
-            home.fill(line, place.index, Sectors::ALL, &mut self.write_backs);
+            home.fill(line, spot, Sectors::ALL, &mut self.write_backs);
         }
         // SMs of both partitions are taken to have read the line. The last to write it was in either, with equal odds.
         let leaves_copy = matches!(touch, Touch::Skipped { .. }) && (!write || scatter(line.0, 2) == 0);
-        if let Some(peer) = self.map.peer_slice(place).filter(|_| leaves_copy) {
+        if let Some(peer) = self.map.peer_slice(spot).filter(|_| leaves_copy) {
             self.slices[peer].serve(|| Requester::COPY);
-            self.slices[peer].fill(line, place.index, Sectors::ALL, &mut self.write_backs);
+            self.slices[peer].fill(line, spot, Sectors::ALL, &mut self.write_backs);
         } else if write {
-            self.drop_copy(line, place, Sectors::ALL);
+            self.drop_copy(line, spot, Sectors::ALL);
         }
         if let Some(at) = at {
             self.write_backs.push(DramAccess { line, sectors: Sectors::ALL, write });

@@ -53,6 +53,6 @@ impl Stripe {
             lines.extend(own.map(|line| (line.0 - first.0, line, touch)));
         }
         lines.sort_by_key(|&(offset, ..)| offset);
-        lines.into_iter().for_each(|(_, line, touch)| self.touch(line, self.map.place(line), touch, None));
+        lines.into_iter().for_each(|(_, line, touch)| self.touch(line, self.map.spot(line).1, touch, None));
     }
 }

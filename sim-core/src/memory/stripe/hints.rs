@@ -25,11 +25,11 @@ impl Stripe {
     pub(super) fn prioritize(&mut self, &Ticket { line, sm, eviction, .. }: &Ticket) {
         let eviction = if eviction == Eviction::Last && !self.can_persist { Eviction::Normal } else { eviction };
         self.has_priorities = true;
-        let place = self.map.place(line);
-        let is_at_home = self.slices[self.map.home_slice(place)].prioritize(line, place.index, eviction);
+        let (_, spot) = self.map.spot(line);
+        let is_at_home = self.slices[spot.home()].prioritize(line, spot, eviction);
         // A line persists in one partition only, so that all of the set-aside holds distinct data.
         if !(is_at_home && eviction == Eviction::Last) {
-            self.slices[self.map.near_slice(place, sm)].prioritize(line, place.index, eviction);
+            self.slices[self.map.near_slice(spot, sm)].prioritize(line, spot, eviction);
         }
     }
 
@@ -37,12 +37,12 @@ impl Stripe {
     #[inline(never)]
     pub(super) fn prefetch_neighbour(&mut self, ticket: &Ticket, now: Cycle, out: &mut Output<'_>) {
         let line = Line(ticket.line.0 ^ 1);
-        let place = self.map.place(line);
-        if u64::from(ticket.prefetch_sectors) * SECTOR_BYTES > LINE_BYTES && place.stripe == self.id {
-            let near = self.map.near_slice(place, ticket.sm);
+        let (stripe, spot) = self.map.spot(line);
+        if u64::from(ticket.prefetch_sectors) * SECTOR_BYTES > LINE_BYTES && stripe == self.id {
+            let near = self.map.near_slice(spot, ticket.sm);
             let start = self.slices[near].book(Sectors::ALL, now);
             let prefetch = Ticket { line, sectors: Sectors::ALL, purpose: Purpose::Prefetch, ..*ticket };
-            self.read(near, line, place, Reader::Prefetcher(prefetch), (now, start), out);
+            self.read(near, line, spot, Reader::Prefetcher(prefetch), (now, start), out);
         }
     }
 }

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 pub(crate) use self::copies::Touch;
 pub(crate) use self::deferred::Side;
-use super::address_map::{AddressMap, Place};
+use super::address_map::{AddressMap, Spot};
 use super::dram::Channel;
 use super::messages::{Purpose, Reply, Request, Response, Ticket};
 use super::regions::Regions;
@@ -35,9 +35,9 @@ enum Event {
     /// A write or an atomic from the other partition reaches its home.
     FarUpdate(Request),
     /// A read from the other partition does.
-    FarRead(Ticket),
+    FarRead(Ticket, Spot),
     /// Data reaches a slice.
-    Fill { slice: u16, line: Line, sectors: Sectors, kernel: KernelSlot, level: Level },
+    Fill { slice: u16, line: Line, spot: Spot, sectors: Sectors, kernel: KernelSlot, level: Level },
     /// A channel chooses its next request.
     Decide(u16),
 }
@@ -149,21 +149,20 @@ impl Stripe {
 
     fn handle(&mut self, event: Event, now: Cycle, out: &mut Output<'_>) {
         match event {
-            Event::FarUpdate(request) => self.update(request, self.map.place(request.ticket.line), true, now, out),
-            Event::FarRead(ticket @ Ticket { line, sectors, kernel, .. }) => {
+            Event::FarUpdate(request) => self.update(request, true, now, out),
+            Event::FarRead(ticket @ Ticket { line, sectors, kernel, .. }, spot) => {
                 let counters = &mut out.tallies[kernel].counters;
                 counters[Counter::L2FabricSectors] += u64::from(sectors.count());
                 counters[Counter::L2Sectors] += u64::from(sectors.count());
-                let place = self.map.place(line);
-                let home = self.map.home_slice(place);
+                let home = spot.home();
                 let start = self.slices[home].book(sectors, now);
-                self.read(home, line, place, Reader::Peer(ticket), (now, start), out);
+                self.read(home, line, spot, Reader::Peer(ticket), (now, start), out);
             }
-            Event::Fill { slice, line, sectors, kernel, level } => {
-                let (slice, index) = (usize::from(slice), self.map.place(line).index);
-                self.slices[slice].receive(line, index, sectors, &mut self.served, &mut self.write_backs);
+            Event::Fill { slice, line, spot, sectors, kernel, level } => {
+                let slice = usize::from(slice);
+                self.slices[slice].receive(line, spot, sectors, &mut self.served, &mut self.write_backs);
                 while let Some(reader) = self.served.pop() {
-                    self.serve(slice, line, reader, level, now, out);
+                    self.serve((slice, spot), reader, level, now, out);
                 }
                 self.send_write_backs(kernel, None, now, out);
             }
@@ -174,14 +173,14 @@ impl Stripe {
     /// A request reaches the slice in its SM's partition.
     fn receive(&mut self, request: Request, now: Cycle, out: &mut Output<'_>) {
         let ticket @ Ticket { line, sm, kernel, purpose, sectors, flits, .. } = request.ticket;
-        let place = self.map.place(line);
-        let near = self.map.near_slice(place, sm);
+        let spot = request.spot;
+        let near = self.map.near_slice(spot, sm);
         if matches!(purpose, Purpose::Fill | Purpose::Read | Purpose::Fetch | Purpose::Prefetch) {
-            let (start, merged) = self.slices[near].book_read(&ticket, place.index, now);
+            let (start, merged) = self.slices[near].book_read(&ticket, spot, now);
             let missed = self.read(
                 near,
                 line,
-                place,
+                spot,
                 Reader::Sm(Reply { ticket, far: false, not_before: now }),
                 (now, start),
                 out,
@@ -195,14 +194,14 @@ impl Stripe {
             if ticket.prefetch_sectors > 0 && !missed.is_empty() {
                 self.prefetch_neighbour(&ticket, now, out);
             }
-        } else if near == self.map.home_slice(place) {
-            self.update(request, place, false, now, out);
+        } else if near == spot.home() {
+            self.update(request, false, now, out);
         } else {
             // Passing it on takes the link, but none of the slice's time.
             let slice = &mut self.slices[near];
             if purpose == Purpose::Write {
                 slice.serve(|| ticket.requester());
-                slice.pass_write(line, place.index, request.written, &mut self.write_backs);
+                slice.pass_write(line, spot, request.written, &mut self.write_backs);
             }
             self.agenda.push(slice.book_link(flits.into(), now) + self.link_cycles, Event::FarUpdate(request));
             out.tallies[kernel].counters[Counter::L2Sectors] += u64::from(flits);
@@ -212,46 +211,48 @@ impl Stripe {
     }
 
     /// Serves `reader` from a slice, whose port it has from `start`, or fetches for it. Gives the sectors that missed.
+    #[inline(always)]
     fn read(
         &mut self,
         slice: usize,
         line: Line,
-        place: Place,
+        spot: Spot,
         reader: Reader,
         (now, start): (Cycle, Cycle),
         out: &mut Output<'_>,
     ) -> Sectors {
-        let Some(Miss { lacking, fetch }) = self.slices[slice].read(line, place.index, reader) else {
-            self.serve(slice, line, reader, Level::L2, start, out);
+        let Some(Miss { lacking, fetch }) = self.slices[slice].read(line, spot, reader) else {
+            self.serve((slice, spot), reader, Level::L2, start, out);
             return Sectors::NONE;
         };
         let kernel = reader.ticket().kernel;
         if fetch.is_empty() {
             // An earlier miss is fetching all of it.
-        } else if slice == self.map.home_slice(place) {
+        } else if slice == spot.home() {
             self.send_to_dram(DramAccess { line, sectors: fetch, write: false }, true, kernel, &mut None, now, out);
         } else {
-            self.agenda.push(start + self.link_cycles, Event::FarRead(Ticket { sectors: fetch, ..*reader.ticket() }));
+            self.agenda
+                .push(start + self.link_cycles, Event::FarRead(Ticket { sectors: fetch, ..*reader.ticket() }, spot));
         }
         fetch.among(lacking)
     }
 
     /// Performs a write or an atomic in the line's home slice.
-    fn update(&mut self, request: Request, place: Place, far: bool, now: Cycle, out: &mut Output<'_>) {
-        let Request { ticket, written } = request;
+    fn update(&mut self, request: Request, far: bool, now: Cycle, out: &mut Output<'_>) {
+        let Request { ticket, written, spot } = request;
         let Ticket { line, kernel, sectors, flits, .. } = ticket;
         let is_write = ticket.purpose == Purpose::Write;
         // A write from the other partition has updated the copy there on its way.
         if !(far && is_write) {
-            self.drop_copy(line, place, sectors);
+            self.drop_copy(line, spot, sectors);
         }
-        let (reply, home) = (Reply { ticket, far, not_before: now }, self.map.home_slice(place));
+        let (reply, home) = (Reply { ticket, far, not_before: now }, spot.home());
         let (slice, counters) = (&mut self.slices[home], &mut out.tallies[kernel].counters);
         counters[Counter::L2Sectors] += u64::from(flits);
         if is_write {
             let start = slice.book_write(written, now);
             slice.serve(|| ticket.requester());
-            let present = slice.write(line, place.index, written, &mut self.write_backs);
+            let present = slice.write(line, spot, written, &mut self.write_backs);
             counters[Counter::L2WriteSectors] += u64::from(sectors.count());
             counters[Counter::L2WriteHits] += if present { sectors.count().into() } else { 0 };
             if let Some(reply) = self.send_write_backs(kernel, Some(reply), now, out) {
@@ -262,32 +263,34 @@ impl Stripe {
             let memory = &mut out.tallies[kernel].memory;
             memory.slice_atomic_cycles[self.id * self.slices.len() + home] += done.since(start);
             memory.repeated_atomics += u64::from(u32::from(flits).saturating_sub(sectors.count()));
-            self.read(home, line, place, Reader::Sm(Reply { not_before: done, ..reply }), (now, done), out);
+            self.read(home, line, spot, Reader::Sm(Reply { not_before: done, ..reply }), (now, done), out);
             self.send_write_backs(kernel, None, now, out);
         }
     }
 
     #[inline]
-    fn drop_copy(&mut self, line: Line, place: Place, sectors: Sectors) {
-        if let Some(peer) = self.map.peer_slice(place) {
-            self.slices[peer].invalidate(line, place.index, sectors);
+    fn drop_copy(&mut self, line: Line, spot: Spot, sectors: Sectors) {
+        if let Some(peer) = self.map.peer_slice(spot) {
+            self.slices[peer].invalidate(line, spot, sectors);
         }
     }
 
     /// A slice has all that `reader` needs, from as far away as `level`.
-    fn serve(&mut self, slice: usize, line: Line, reader: Reader, level: Level, at: Cycle, out: &mut Output<'_>) {
+    #[inline(always)]
+    fn serve(&mut self, (slice, spot): (usize, Spot), reader: Reader, level: Level, at: Cycle, out: &mut Output<'_>) {
+        let line = reader.ticket().line;
         match reader {
             Reader::Sm(reply) => {
                 if matches!(reply.ticket.purpose, Purpose::Atomic | Purpose::Reduction) {
-                    let (index, written) = (self.map.place(line).index, Bytes::all_of(reply.ticket.sectors));
-                    self.slices[slice].finish_atomic(line, index, written, &mut self.write_backs);
+                    let written = Bytes::all_of(reply.ticket.sectors);
+                    self.slices[slice].finish_atomic(line, spot, written, &mut self.write_backs);
                 }
                 self.respond(reply, level, at, out);
             }
             Reader::Peer(Ticket { sectors, kernel, .. }) => {
                 let arrival = self.slices[slice].book_link(sectors.count(), at) + self.link_cycles;
                 let (peer, level) = (slice as u16 ^ 1, level.max(Level::FarL2));
-                self.agenda.push(arrival, Event::Fill { slice: peer, line, sectors, kernel, level });
+                self.agenda.push(arrival, Event::Fill { slice: peer, line, spot, sectors, kernel, level });
             }
             Reader::Prefetcher(_) => {}
         }

@@ -11,7 +11,7 @@ fn serve<const N: usize>(requests: [Request; N]) -> ([Level; N], Counters) {
     let mut now = Cycle(0);
     let levels = requests.map(|request| {
         let (mut requests, mut responses, mut inbox) = (Mail::new(1), Mail::new(2), Inbox::default());
-        requests.post(Sender::new(0), 0, now, request);
+        requests.post(Sender::new(0), 0, now, Request { spot: stripe.map.spot(request.ticket.line).1, ..request });
         now = now + 2000;
         let mut out = Output { responses: &mut responses, tallies: &mut tallies };
         stripe.run(now, (&[requests], &mut Sorter::default()), &regions, &mut out);

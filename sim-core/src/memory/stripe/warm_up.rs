@@ -2,7 +2,7 @@
 
 use super::{Event, Stripe};
 use crate::base::{Arrivals, Cycle, MESSAGES_AHEAD};
-use crate::memory::{Request, Ticket};
+use crate::memory::Request;
 
 impl Stripe {
     /// Asks for what the first `requests`, and the events before `until`, will look at.
@@ -10,25 +10,21 @@ impl Stripe {
     pub(super) fn warm_up(&self, requests: &Arrivals<'_, Request>, until: Cycle) {
         (0..MESSAGES_AHEAD).map_while(|places| requests.peek(places)).for_each(|request| self.prefetch(request));
         self.agenda.preview(until, |&event| match event {
-            Event::FarUpdate(Request { ticket: Ticket { line, .. }, .. }) | Event::FarRead(Ticket { line, .. }) => {
-                let place = self.map.place(line);
-                self.slices[self.map.home_slice(place)].prefetch(line, place.index);
+            Event::FarUpdate(Request { ticket, spot, .. }) | Event::FarRead(ticket, spot) => {
+                self.slices[spot.home()].prefetch(ticket.line, spot);
             }
-            Event::Fill { slice, line, .. } => {
-                self.slices[usize::from(slice)].prefetch(line, self.map.place(line).index)
-            }
+            Event::Fill { slice, line, spot, .. } => self.slices[usize::from(slice)].prefetch(line, spot),
             Event::Decide(_) => {}
         });
     }
 
     #[inline(always)]
-    pub(super) fn prefetch(&self, Request { ticket, .. }: &Request) {
-        let place = self.map.place(ticket.line);
-        self.slices[self.map.near_slice(place, ticket.sm)].prefetch(ticket.line, place.index);
+    pub(super) fn prefetch(&self, &Request { ticket, spot, .. }: &Request) {
+        self.slices[self.map.near_slice(spot, ticket.sm)].prefetch(ticket.line, spot);
         if ticket.flits > 0
-            && let Some(peer) = self.map.peer_slice(place)
+            && let Some(peer) = self.map.peer_slice(spot)
         {
-            self.slices[peer].prefetch_marks(ticket.line, place.index);
+            self.slices[peer].prefetch_marks(ticket.line, spot);
         }
     }
 }

@@ -12,13 +12,6 @@ pub(super) struct LineAccess {
     pub operations: u8,
 }
 
-/// The bits of `count` bytes from `offset`, in the words of a line. `offset + count` is at most a line.
-#[inline]
-fn byte_range(offset: u64, count: u64) -> Bytes {
-    let bits = (u128::MAX >> (LINE_BYTES - count)) << offset;
-    Bytes(std::array::from_fn(|sector| (bits >> (32 * sector)) as u32))
-}
-
 /// The lines that `count` bytes from `address` lie in, each with its share of them.
 #[inline]
 pub(super) fn pieces(mut address: u64, mut count: u64) -> impl Iterator<Item = (Line, Bytes)> {
@@ -26,7 +19,7 @@ pub(super) fn pieces(mut address: u64, mut count: u64) -> impl Iterator<Item = (
         let (line, offset) = (Line::containing(address), address % LINE_BYTES);
         let here = count.min(LINE_BYTES - offset);
         (address, count) = (address.wrapping_add(here), count - here);
-        (here > 0).then(|| (line, byte_range(offset, here)))
+        (here > 0).then(|| (line, Bytes::between(offset, offset + here)))
     })
 }
 
@@ -69,6 +62,7 @@ impl<'a> Gatherer<'a> {
         }
     }
 
+    #[inline]
     fn add_across_sectors(&mut self, address: u64, count: u64) {
         for (line, more) in pieces(address, count) {
             let bytes = self.bytes_of(line);
@@ -87,6 +81,11 @@ pub(super) fn global(addresses: Addresses<'_>, mask: Mask, lane_bytes: u8, lines
     match addresses {
         Addresses::Strided { base, stride: 0 } => add_stretch(base, size),
         Addresses::Strided { base, stride } if stride == size as i64 => add_stretch(base, size * mask.count() as u64),
+        Addresses::Strided { base, stride } if repeats_in_each_line(base, stride as u64, size) => {
+            let all = pieces(base, stride as u64 * (mask.count() as u64 - 1) + size);
+            let pattern = gaps(base & (stride as u64 - 1), stride as u64, size);
+            lines.extend(all.map(|(line, bytes)| LineAccess { line, bytes: bytes.without(pattern), operations: 0 }));
+        }
         _ => {
             let mut lines = Gatherer::new(lines);
             // Neighbouring lanes that leave no gap are added as one stretch.
@@ -101,6 +100,21 @@ pub(super) fn global(addresses: Addresses<'_>, mask: Mask, lane_bytes: u8, lines
             lines.add(start, last.wrapping_sub(start) + size);
         }
     }
+}
+
+/// Whether the lanes of a strided access use the same bytes of each line that they pass, as those on one field of a small
+/// structure do.
+#[inline]
+fn repeats_in_each_line(base: u64, stride: u64, size: u64) -> bool {
+    stride.is_power_of_two() && stride <= LINE_BYTES && (base & (stride - 1)) + size <= stride
+}
+
+/// The bytes of a line that such an access leaves out, if the first that it uses is at `offset`.
+#[inline]
+fn gaps(offset: u64, stride: u64, size: u64) -> Bytes {
+    let doubled = |used: u128, bits: u32| used | used << (1 << bits);
+    let used = (stride.ilog2()..LINE_BYTES.ilog2()).fold(Bytes::between(offset, offset + size).bits(), doubled);
+    Bytes(std::array::from_fn(|sector| !(used >> (32 * sector)) as u32))
 }
 
 /// Moves the bytes of an access together, as a better layout of the data would.
@@ -185,6 +199,22 @@ mod tests {
     #[test]
     fn a_misaligned_run_spills_into_the_next_line() {
         assert_eq!(sectors(Addresses::Strided { base: 0x104, stride: 4 }, Mask::FULL, 4), [(2, 0b1111), (3, 0b0001)]);
+    }
+
+    #[test]
+    fn a_stride_gives_the_same_lines_as_its_deltas() {
+        for (stride, size, lanes) in (1..=160).flat_map(|stride| [(stride, 1, 32), (stride, 4, 32), (stride, 16, 5)]) {
+            for base in [0x1000, 0x1030, 0x107c] {
+                let (mask, deltas) = (Mask(u32::MAX >> (32 - lanes)), &[stride; 31][..lanes - 1]);
+                let [strided, listed] =
+                    [Addresses::Strided { base, stride }, Addresses::Deltas { base, deltas }].map(|form| {
+                        let mut lines = Vec::new();
+                        global(form, mask, size, &mut lines);
+                        lines
+                    });
+                assert_eq!(strided, listed, "{base:#x} {stride} {size}");
+            }
+        }
     }
 
     #[test]

@@ -91,7 +91,7 @@ impl L1 {
         self.tags.look_up(self.set_of(line), line).map_or(bytes.sectors(), |mut way| {
             way.prioritize(eviction);
             // A global sector must be whole to hit. Of local memory, the bytes that were written are enough.
-            let needed = if line.is_local() { bytes.sectors_beyond(way.written()) } else { bytes.sectors() };
+            let needed = if line.is_local() { bytes.without(way.written()).sectors() } else { bytes.sectors() };
             needed.without(way.entry().valid())
         })
     }
@@ -152,20 +152,28 @@ pub(super) fn wavefronts(lines: &[LineAccess], tag_banks: u32) -> u32 {
     if lines.len() == 1 {
         return 1;
     }
-    const LOW_BITS: u128 = u128::MAX / 0xff;
-    let digit_bits = tag_banks.next_power_of_two().ilog2().max(1);
-    // The 32 banks of data have a byte each to count in, the even ones in one word and the odd ones in the other.
-    let (mut tags, mut data) = ([0u8; MAX_L1_TAGS_PER_CYCLE], [0u128; 2]);
+    const LOW_BITS: u32 = u32::MAX / 0xff;
+    // The 32 banks of data have a byte each to count in, the even ones in one array and the odd ones in the other.
+    let (mut tags, mut even, mut odd) = ([0u8; MAX_L1_TAGS_PER_CYCLE], [0u32; 4], [0u32; 4]);
     for access in lines {
-        let digits = (0..6).fold(access.line.0, |bits, step| bits ^ bits.unbounded_shr(digit_bits << step));
-        let digit = digits as u32 % (1 << digit_bits);
-        tags[digit.min(digit.wrapping_sub(tag_banks)) as usize] += 1;
-        let pairs = access.bytes.bits() | access.bytes.bits() >> 1;
-        let words = pairs | pairs >> 2;
-        data = [data[0] + (words & LOW_BITS), data[1] + (words >> 4 & LOW_BITS)];
+        let digit = match tag_banks {
+            ..=2 => xor_of_digits::<1>(access.line),
+            3..=4 => xor_of_digits::<2>(access.line),
+            _ => xor_of_digits::<3>(access.line),
+        };
+        tags[digit.min(digit.wrapping_sub(tag_banks)) as usize % MAX_L1_TAGS_PER_CYCLE] += 1;
+        let words = access.bytes.0.map(|bytes| bytes | bytes >> 1).map(|pairs| pairs | pairs >> 2);
+        even = std::array::from_fn(|sector| even[sector] + (words[sector] & LOW_BITS));
+        odd = std::array::from_fn(|sector| odd[sector] + (words[sector] >> 4 & LOW_BITS));
     }
     let busiest = |counts: &[u8]| counts.iter().copied().fold(0, u8::max);
-    busiest(&tags).max(busiest(data.map(u128::to_ne_bytes).as_flattened())).into()
+    let data = [even, odd].map(|counts| counts.map(u32::to_ne_bytes));
+    busiest(&tags).max(busiest(data.as_flattened().as_flattened())).into()
+}
+
+#[inline(always)]
+fn xor_of_digits<const BITS: u32>(line: Line) -> u32 {
+    (0..6).fold(line.0, |bits, step| bits ^ bits.unbounded_shr(BITS << step)) as u32 % (1 << BITS)
 }
 
 /// The least wavefronts of an access, even if all lanes want one word: wide ones go by halves or quarters of a warp.

@@ -110,7 +110,7 @@ impl CrossbarPort {
     /// Asks for a line of code or constants, which takes neither bandwidth nor credits here.
     pub fn fetch(&mut self, line: Line, kernel: KernelSlot, at: Cycle, mail: &mut Mail<Request>) {
         let ticket = self.ticket(line, Sectors::ALL, Purpose::Fetch, kernel);
-        self.post(Request { ticket, written: Bytes::default() }, at, mail);
+        self.post(Request::new(ticket, Bytes::default()), at, mail);
     }
 
     /// When the next store leaves the write-combining buffer.
@@ -127,7 +127,8 @@ impl CrossbarPort {
 
     #[inline(always)]
     fn post(&mut self, request: Request, sent: Cycle, mail: &mut Mail<Request>) {
-        mail.post(self.sender, self.map.place(request.ticket.line).stripe, sent + self.latency_cycles, request);
+        let (stripe, spot) = self.map.spot(request.ticket.line);
+        mail.post(self.sender, stripe, sent + self.latency_cycles, Request { spot, ..request });
     }
 
     /// Takes back the credits of a request that is answered, and gives the cycle in which its data is in.

@@ -46,7 +46,8 @@ impl SharedBanks {
             Addresses::Deltas { deltas, .. } => (i64::MIN, deltas),
         };
         let misalignment = (addresses.base() & (u64::from(memory.lane_bytes.max(4)) - 1)) as u8;
-        let sample = [0, 7, 15].iter().fold(stride, |sum, &lane| sum.wrapping_mul(31) ^ deltas.get(lane).unwrap_or(&0));
+        let span = deltas.iter().fold(stride, |sum, &delta| sum.wrapping_add(delta));
+        let sample = [0, 7, 15].iter().fold(span, |sum, &lane| sum.wrapping_mul(31) ^ deltas.get(lane).unwrap_or(&0));
         let slot = scatter(
             sample as u64 ^ u64::from(mask.0) << 20 ^ u64::from(memory.lane_bytes) << 56 ^ memory.action as u64,
             PATTERNS,

@@ -158,7 +158,7 @@ impl Tma {
             let ticket =
                 Ticket { access, pc: job.pc, warp: job.warp.index() as u8, flits, eviction, is_bulk: true, ..ticket };
             out.tallies[job.kernel].unanswered += 1;
-            port.send(Request { ticket, written: bytes }, self.requests.book(now, interval), out.requests);
+            port.send(Request::new(ticket, bytes), self.requests.book(now, interval), out.requests);
         }
         self.sent = self.requests.free_at().max(port.free_at()).max(now + 1);
         self.release_commits(self.sent);

@@ -184,8 +184,8 @@ impl Way {
 
     /// The way leads to the word's home, because a write removes the other partition's copy.
     fn to_l2(sm: usize, address: u64, action: Action, World { gpu, map, .. }: &World<'_>) -> Self {
-        let place = map.place(Line::containing(address));
-        let link_cycles = if map.near_slice(place, sm as u16) == map.home_slice(place) {
+        let (_, spot) = map.spot(Line::containing(address));
+        let link_cycles = if map.near_slice(spot, sm as u16) == spot.home() {
             0
         } else {
             gpu.in_l2_domain(gpu.l2.link_latency_cycles)

@@ -131,7 +131,7 @@ impl Lsu {
             prefetch_sectors: access.hints.prefetch_sectors,
             ..self.port.ticket(line, sectors, purpose, access.kernel)
         };
-        self.port.send(Request { ticket, written: bytes }, start, out.requests);
+        self.port.send(Request::new(ticket, bytes), start, out.requests);
         (outcome, hits)
     }
 
@@ -174,7 +174,7 @@ impl Lsu {
         if !dirty.is_empty() {
             out.tallies[kernel].unanswered += 1;
             let ticket = Ticket { flits: dirty.count() as u8, ..self.port.ticket(line, dirty, Purpose::Write, kernel) };
-            self.port.send(Request { ticket, written: Bytes::all_of(dirty) }, now, out.requests);
+            self.port.send(Request::new(ticket, Bytes::all_of(dirty)), now, out.requests);
         }
     }
 }
