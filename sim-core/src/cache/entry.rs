@@ -71,6 +71,9 @@ impl Way<'_> {
     /// line has just become partly written.
     #[inline]
     pub fn write(&mut self, bytes: Bytes) -> bool {
+        if self.entry().valid() == Sectors::ALL {
+            return false;
+        }
         let was_partly_written = self.entry().is_partly_written();
         self.validate(bytes.whole_sectors());
         if !bytes.sectors().without(self.entry().valid()).is_empty() {

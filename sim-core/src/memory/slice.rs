@@ -285,9 +285,13 @@ impl Slice {
 
     /// Writes the result of an atomic, whose read the policy has already heard of.
     #[inline]
-    pub fn finish_atomic(&mut self, line: Line, spot: Spot, written: Bytes, dram: &mut Vec<DramAccess>) {
-        self.tags.serve_again();
-        self.write(line, spot, written, dram);
+    pub fn finish_atomic(&mut self, line: Line, spot: Spot, sectors: Sectors, dram: &mut Vec<DramAccess>) {
+        // The read has just used the line, so if that is dirty already there is nothing more to do.
+        let is_done = |entry: Entry| sectors.without(entry.dirty().among(entry.valid())).is_empty();
+        if !self.tags.peek(self.tags.set_of(line, spot.set), line).is_some_and(|way| is_done(way.entry())) {
+            self.tags.serve_again();
+            self.write(line, spot, Bytes::all_of(sectors), dram);
+        }
     }
 
     /// Writes to a line whose home this is, without fetching it, and tells whether it was present.

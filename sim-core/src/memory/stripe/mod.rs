@@ -18,7 +18,7 @@ use super::dram::Channel;
 use super::messages::{Purpose, Reply, Request, Response, Ticket};
 use super::regions::Regions;
 use super::slice::{DramAccess, Miss, Reader, Slice};
-use crate::base::{Agenda, Bytes, Cycle, Inbox, KernelSlot, Line, MESSAGES_AHEAD, Mail, Sectors, Sender, Sorter};
+use crate::base::{Agenda, Cycle, Inbox, KernelSlot, Line, MESSAGES_AHEAD, Mail, Sectors, Sender, Sorter};
 use crate::cache::Eviction;
 use crate::gpu::Parameters;
 use crate::policy::Policies;
@@ -282,8 +282,7 @@ impl Stripe {
         match reader {
             Reader::Sm(reply) => {
                 if matches!(reply.ticket.purpose, Purpose::Atomic | Purpose::Reduction) {
-                    let written = Bytes::all_of(reply.ticket.sectors);
-                    self.slices[slice].finish_atomic(line, spot, written, &mut self.write_backs);
+                    self.slices[slice].finish_atomic(line, spot, reply.ticket.sectors, &mut self.write_backs);
                 }
                 self.respond(reply, level, at, out);
             }
