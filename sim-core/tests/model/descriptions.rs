@@ -68,7 +68,7 @@ fn a_bad_value_says_what_would_do() {
     let gpu = Gpu::preset("h100").unwrap();
     for (key, value, remedy) in [
         ("sm.count", "0", "from 1 to 2048"),
-        ("sm.count", "20x", "a whole number"),
+        ("sm.count", "20k", "a whole number"),
         ("l1.latency_cycles", "-5", "from 0 to"),
         ("sm.clock_mhz", "nan", "from 1 to"),
         ("sm.scheduler", "gt0", "did you mean `gto`?"),
