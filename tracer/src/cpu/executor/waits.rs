@@ -85,11 +85,18 @@ impl Waiter {
 
     /// Follows an access that the step has watched.
     pub(super) fn after_access(&mut self, executed: &Executed<'_>, step: &mut Step<'_>, waits: &mut Waits) -> Detail {
-        let (mut detail, changed) = (Detail::default(), changed_lanes(step));
         let (is_read, mut is_wait, signals) = match executed.role {
             Role::Read { waits, signals, .. } => (true, waits, signals),
             role => (false, false, role == Role::Write { signals: true }),
         };
+        // Most stores are to words that nobody waits for.
+        let matters = |&lane: &usize| waits.words.has(step.activity.watched.locations[lane].word());
+        let lanes = if is_read || signals {
+            step.mask
+        } else {
+            step.lanes().filter(matters).fold(0, |lanes, lane| lanes | 1 << lane)
+        };
+        let (mut detail, changed) = (Detail::default(), changed_lanes(step, lanes));
         if is_read {
             self.awaited = None;
             let (site, contents) = identify(executed.index, step);
@@ -109,12 +116,7 @@ impl Waiter {
             self.attempts.clear();
         }
 
-        let mut lanes = if is_wait { step.mask } else { changed };
-        if !is_wait && !signals {
-            // Most stores are to words that nobody waits for.
-            let is_unknown = |&lane: &usize| !waits.words.has(step.activity.watched.locations[lane].word());
-            lanes = Mask(lanes).lanes().filter(is_unknown).fold(lanes, |lanes, lane| lanes & !(1 << lane));
-        }
+        let lanes = if is_wait { step.mask } else { changed };
         for (lane, location) in distinct_words(&step.activity.watched.locations, lanes, changed) {
             let Some(word) = waits.words.get(location, self.cluster, is_wait || signals) else { continue };
             if is_wait && word.writes > 0 {
@@ -174,12 +176,12 @@ impl Waiter {
     }
 }
 
-/// The lanes whose words differ from what the step found in them.
-fn changed_lanes(step: &Step<'_>) -> u32 {
+/// Those of `lanes` whose words differ from what the step found in them.
+fn changed_lanes(step: &Step<'_>, lanes: u32) -> u32 {
     let watched = &step.activity.watched;
     let differs =
         |&lane: &usize| step.memory.contents(watched.locations[lane], watched.bytes) != watched.contents[lane];
-    step.lanes().filter(differs).fold(0, |lanes, lane| lanes | 1 << lane)
+    Mask(lanes).lanes().filter(differs).fold(0, |lanes, lane| lanes | 1 << lane)
 }
 
 /// The site of a read, and a hash of what it found.

@@ -47,7 +47,7 @@ pub(crate) fn masks_of(lanes: u32) -> Lanes {
     static BY_BYTE: Table = {
         let (mut table, mut entry) = ([[0; 8]; 256], 0);
         while entry < 256 * 8 {
-            table[entry / 8][entry % 8] = ((entry / 8 >> (entry % 8)) as u32 & 1).wrapping_neg();
+            table[entry / 8][entry % 8] = (((entry / 8) >> (entry % 8)) as u32 & 1).wrapping_neg();
             entry += 1;
         }
         Table(table)

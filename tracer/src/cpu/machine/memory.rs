@@ -206,8 +206,11 @@ impl Memory {
     }
 
     /// A hash of the words that hold `bytes` bytes from `location` on, by which to tell that they have changed.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn contents(&self, location: Location, bytes: u32) -> u64 {
+        if bytes <= 4 {
+            return self.load(location).into();
+        }
         let words = (0..bytes.div_ceil(4) as usize).map(|word| self.load(location.plus_words(word)));
         words.fold(0, |hash: u64, word| hash.wrapping_mul((1 << 32) + 15).wrapping_add(word.into()))
     }
