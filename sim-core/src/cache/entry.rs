@@ -47,12 +47,47 @@ impl Entry {
     }
 }
 
+/// Which bytes have been written, for the lines that are partly written. Only sets that have had such a line take room.
+pub(super) struct Written {
+    ways: usize,
+    /// Where each set starts in `bytes`, plus one, or zero.
+    starts: Vec<u32>,
+    bytes: Vec<Bytes>,
+}
+
+impl Written {
+    pub fn new(ways: usize) -> Self {
+        Self { ways, starts: Vec::new(), bytes: Vec::new() }
+    }
+
+    #[inline]
+    fn get(&self, (set, way): (usize, usize)) -> Bytes {
+        self.bytes[self.starts[set] as usize - 1 + way]
+    }
+
+    #[inline]
+    fn put(&mut self, (set, way): (usize, usize), bytes: Bytes) {
+        if self.starts.get(set).is_none_or(|&start| start == 0) {
+            self.starts.resize(self.starts.len().max(set + 1), 0);
+            self.starts[set] = self.bytes.len() as u32 + 1;
+            self.bytes.resize(self.bytes.len() + self.ways, Bytes::default());
+        }
+        self.bytes[self.starts[set] as usize - 1 + way] = bytes;
+    }
+
+    /// Gives a set's room back. It must be done for all sets that have any.
+    pub fn clear(&mut self, set: usize) {
+        self.starts.get_mut(set).into_iter().for_each(|start| *start = 0);
+        self.bytes.clear();
+    }
+}
+
 /// A line in the cache, open for change.
 pub(crate) struct Way<'a> {
     pub(super) word: &'a mut u64,
-    /// Its number among all ways of the cache.
-    pub(super) number: usize,
-    pub(super) written: &'a mut Vec<Bytes>,
+    /// Its set, and its way in that.
+    pub(super) place: (usize, usize),
+    pub(super) written: &'a mut Written,
     pub(super) priorities: &'a mut Priorities,
 }
 
@@ -64,7 +99,7 @@ impl Way<'_> {
     /// The bytes that were written to sectors which were not valid.
     #[inline]
     pub fn written(&self) -> Bytes {
-        if self.entry().is_partly_written() { self.written[self.number] } else { Bytes::default() }
+        if self.entry().is_partly_written() { self.written.get(self.place) } else { Bytes::default() }
     }
 
     /// Takes a write without fetching. A sector becomes valid once all its bytes have been written. Tells whether the
@@ -78,10 +113,7 @@ impl Way<'_> {
         self.validate(bytes.whole_sectors());
         if !bytes.sectors().without(self.entry().valid()).is_empty() {
             let written = self.written().with(bytes);
-            if self.written.len() <= self.number {
-                self.written.resize(self.number + 1, Bytes::default());
-            }
-            self.written[self.number] = written;
+            self.written.put(self.place, written);
             *self.word |= Entry::PARTLY_WRITTEN;
             self.validate(written.whole_sectors());
         }

@@ -1,6 +1,6 @@
 //! The tag store of a sectored, set-associative cache.
 
-use super::entry::{Entry, Way};
+use super::entry::{Entry, Way, Written};
 use super::marks::Marks;
 use super::priority::Priorities;
 use super::replacement::{Replacement, Requester};
@@ -38,8 +38,7 @@ pub(crate) struct TagStore {
     /// From `first_word` on, each set's entries and then the policy's words.
     words: Vec<u64>,
     first_word: usize,
-    /// By way, for the lines that are partly written.
-    written: Vec<Bytes>,
+    written: Written,
     ways: usize,
     replacement: Replacement,
     priorities: Priorities,
@@ -53,7 +52,7 @@ impl TagStore {
             used: Vec::new(),
             words: Vec::new(),
             first_word: 0,
-            written: Vec::new(),
+            written: Written::new(ways as usize),
             ways: ways as usize,
             replacement: Replacement::new(policy),
             priorities: Priorities::new(),
@@ -100,6 +99,7 @@ impl TagStore {
             let start = self.start(set);
             self.words[start..][..2 * self.ways].fill(0);
             self.marks.clear(set.index());
+            self.written.clear(set.index());
         }
         self.priorities.clear();
     }
@@ -118,8 +118,7 @@ impl TagStore {
     /// Makes every dirty line clean, and shows `write_back` how it was.
     pub fn clean_all(&mut self, mut write_back: impl FnMut(Entry)) {
         for position in 0..self.used.len() * self.ways {
-            let start = self.start(self.used[position / self.ways]);
-            let mut way = self.way(start, position % self.ways);
+            let mut way = self.way(self.used[position / self.ways], position % self.ways);
             if !way.entry().dirty().is_empty() {
                 write_back(way.entry());
                 way.clean();
@@ -160,15 +159,14 @@ impl TagStore {
         self.prefetch_marks(set);
     }
 
-    /// The start of `set`, and its way that has `line`.
+    /// The way of `set` that has `line`.
     #[inline(always)]
-    fn position(&self, set: Set, line: Line) -> Option<(usize, usize)> {
+    fn position(&self, set: Set, line: Line) -> Option<usize> {
         let start = self.start(set);
-        let way = match self.few_ways(start, |word| Entry::holds(word, line)) {
+        match self.few_ways(start, |word| Entry::holds(word, line)) {
             Some(matching) => (matching != 0).then(|| matching.trailing_zeros() as usize),
             None => self.marks.find(set.index(), line, |way| Entry::holds(self.words[start + way], line)),
-        };
-        Some((start, way?))
+        }
     }
 
     /// A bit for each way that passes `test`, if the set at `start` is small enough to do that without a branch.
@@ -181,10 +179,11 @@ impl TagStore {
     }
 
     #[inline]
-    fn way(&mut self, start: usize, way: usize) -> Way<'_> {
+    fn way(&mut self, set: Set, way: usize) -> Way<'_> {
+        let position = self.start(set) + way;
         Way {
-            word: &mut self.words[start + way],
-            number: start / 2 + way,
+            word: &mut self.words[position],
+            place: (set.index(), way),
             written: &mut self.written,
             priorities: &mut self.priorities,
         }
@@ -193,17 +192,17 @@ impl TagStore {
     /// Finds a line without counting that as a use.
     #[inline(always)]
     pub fn peek(&mut self, set: Set, line: Line) -> Option<Way<'_>> {
-        self.position(set, line).map(|(start, way)| self.way(start, way))
+        self.position(set, line).map(|way| self.way(set, way))
     }
 
     /// Finds a line and counts that as a use.
     #[inline(always)]
-    fn touch(&mut self, set: Set, line: Line) -> Option<(usize, usize)> {
+    fn touch(&mut self, set: Set, line: Line) -> Option<usize> {
         let position = self.position(set, line);
         if self.replacement.listens {
             self.replacement.announce(line, set, self.sets.get() as usize, position.is_some());
         }
-        let (start, way) = position?;
+        let (start, way) = (self.start(set), position?);
         self.replacement.policy().touch(&mut self.words[start + self.ways..][..self.ways], way);
         position
     }
@@ -211,14 +210,14 @@ impl TagStore {
     /// Finds a line for an access.
     #[inline(always)]
     pub fn look_up(&mut self, set: Set, line: Line) -> Option<Way<'_>> {
-        self.touch(set, line).map(|(start, way)| self.way(start, way))
+        self.touch(set, line).map(|way| self.way(set, way))
     }
 
     /// Finds a line for an access, or makes room for it unless the policy does not admit it.
     #[inline(always)]
     pub fn allocate(&mut self, set: Set, line: Line) -> Option<Allocation<'_>> {
-        if let Some((start, way)) = self.touch(set, line) {
-            return Some(Allocation { way: self.way(start, way), was_present: true, evicted: Entry::default() });
+        if let Some(way) = self.touch(set, line) {
+            return Some(Allocation { way: self.way(set, way), was_present: true, evicted: Entry::default() });
         }
         let start = self.start(set);
         // Ways fill in order.
@@ -244,7 +243,7 @@ impl TagStore {
         if self.ways > FEW_WAYS {
             self.marks.put(set.index(), way, line);
         }
-        Some(Allocation { way: self.way(start, way), was_present: false, evicted })
+        Some(Allocation { way: self.way(set, way), was_present: false, evicted })
     }
 
     /// The line that is to take a store of `bytes`, if the cache keeps it.

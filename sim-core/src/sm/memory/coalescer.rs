@@ -81,6 +81,10 @@ pub(super) fn global(addresses: Addresses<'_>, mask: Mask, lane_bytes: u8, lines
     match addresses {
         Addresses::Strided { base, stride: 0 } => add_stretch(base, size),
         Addresses::Strided { base, stride } if stride == size as i64 => add_stretch(base, size * mask.count() as u64),
+        // No two lanes can then share a line.
+        Addresses::Strided { base, stride } if (LINE_BYTES + size..1 << 32).contains(&stride.unsigned_abs()) => {
+            (0..mask.count() as i64).for_each(|lane| add_stretch(base.wrapping_add_signed(lane * stride), size));
+        }
         Addresses::Strided { base, stride } if repeats_in_each_line(base, stride as u64, size) => {
             let all = pieces(base, stride as u64 * (mask.count() as u64 - 1) + size);
             let pattern = gaps(base & (stride as u64 - 1), stride as u64, size);
