@@ -87,6 +87,8 @@ pub(crate) struct Inbox<T> {
     occupied: u64,
     /// None until one is needed.
     shelves: Vec<Shelf<T>>,
+    /// The lists of the shelves that are empty. Few are in use at a time, so they share the memory.
+    spare: Vec<Vec<Envelope<T>>>,
 }
 
 const SHELVES: usize = u64::BITS as usize;
@@ -101,7 +103,7 @@ struct Shelf<T> {
 
 impl<T> Default for Inbox<T> {
     fn default() -> Self {
-        Self { earliest: Cycle::NEVER, occupied: 0, shelves: Vec::new() }
+        Self { earliest: Cycle::NEVER, occupied: 0, shelves: Vec::new(), spare: Vec::new() }
     }
 }
 
@@ -137,6 +139,9 @@ impl<T: Copy> Inbox<T> {
         }
         let number = (envelope.arrival().0 / CYCLES_PER_SHELF) as usize % SHELVES;
         let shelf = &mut self.shelves[number];
+        if shelf.envelopes.is_empty() {
+            shelf.envelopes = self.spare.pop().unwrap_or_default();
+        }
         shelf.envelopes.push(*envelope);
         prefetch_bytes(shelf.envelopes.as_ptr_range().end.wrapping_add(1).cast(), 1);
         (shelf.earliest, shelf.latest) = (shelf.earliest.min(envelope.arrival()), shelf.latest.max(envelope.arrival()));
@@ -151,7 +156,10 @@ impl<T: Copy> Inbox<T> {
             left &= left - 1;
             if shelf.earliest < until {
                 shelf.take_before(until, &mut sorter.envelopes);
-                self.occupied ^= u64::from(shelf.envelopes.is_empty()) << number;
+                if shelf.envelopes.is_empty() {
+                    self.occupied ^= 1 << number;
+                    self.spare.push(std::mem::take(&mut shelf.envelopes));
+                }
             }
             self.earliest = self.earliest.min(shelf.earliest);
         }
