@@ -8,7 +8,7 @@ macro_rules! presets {
 }
 
 const ALL: &[(&str, &str)] =
-    presets!["v100", "gv100", "rtx2060", "a100", "rtx3070", "rtx4090", "h100", "h100-pcie", "h200"];
+    presets!["v100", "gv100", "rtx2060", "a100", "rtx3070", "rtx4090", "h100", "h100-pcie", "h200", "rtx5090"];
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
     ALL.iter().map(|&(name, _)| name)
@@ -26,6 +26,7 @@ pub(super) fn nearest(architecture: u32) -> &'static str {
         80..=85 => "a100",
         86..=88 => "rtx3070",
         89 => "rtx4090",
+        120..=129 => "rtx5090",
         _ => "h100",
     }
 }

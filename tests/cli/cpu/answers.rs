@@ -33,7 +33,7 @@ fn the_properties_are_those_of_each_card() {
 
 #[test]
 fn occupancy_is_that_of_cudas_calculator() {
-    for gpu in ["rtx2060", "a100", "rtx3070", "rtx4090", "h100"] {
+    for gpu in ["rtx2060", "a100", "rtx3070", "rtx4090", "h100", "rtx5090"] {
         passing("occupancy", gpu);
     }
 }

@@ -94,6 +94,6 @@ mod tests {
     fn a_device_is_named_by_its_preset_or_its_architecture() {
         assert_eq!(["H200", "sm_89"].map(|name| gpu_named(name).unwrap().name().to_owned()), ["h200", "rtx4090"]);
         assert!(gpu_named("rtx4900").unwrap_err().to_string().contains("did you mean `rtx4090`"));
-        assert!(gpu_named("sm_120").is_err());
+        assert!(gpu_named("sm_100").is_err());
     }
 }

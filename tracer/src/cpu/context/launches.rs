@@ -80,10 +80,11 @@ impl Context {
         blocks.min(self.blocks_by_barriers(kernel))
     }
 
-    /// From sm_90 on, the blocks of an SM share its named barriers, of which it has two for each block slot.
+    /// From sm_90 on, the blocks of an SM share its named barriers, of which it has one or two for each block slot.
     fn blocks_by_barriers(&self, kernel: &Kernel) -> u32 {
         let properties = &self.device.properties;
-        let blocks = (2 * properties.max_blocks_per_sm).checked_div(kernel.info.barriers);
+        let for_each_slot = if properties.architecture >= 120 { 1 } else { 2 };
+        let blocks = (for_each_slot * properties.max_blocks_per_sm).checked_div(kernel.info.barriers);
         blocks.filter(|_| properties.architecture >= 90).unwrap_or(u32::MAX)
     }
 

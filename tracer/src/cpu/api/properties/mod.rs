@@ -32,6 +32,7 @@ fn pci_id_and_copy_engines(preset: &str) -> Option<(u32, u32)> {
         "h100" => (0x2330, 3),
         "h100-pcie" => (0x2331, 3),
         "h200" => (0x2335, 3),
+        "rtx5090" => (0x2b85, 2),
         _ => return None,
     })
 }
