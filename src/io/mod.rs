@@ -14,5 +14,6 @@ pub(crate) mod text;
 
 pub(crate) use messages::{Usage, inform, is_broken_pipe, note, progress_bar, send_warnings_to_stdout, warn};
 pub(crate) use output::{Output, Outputs, print, write_json};
+pub(crate) use precious::CALIBRATED_HEADING;
 pub(crate) use spool::Spool;
 pub(crate) use table::Table;

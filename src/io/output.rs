@@ -53,6 +53,11 @@ impl Output {
         Self::check(path, inputs, precious::kept_from_pdfs).with_context(|| cannot_write(path))
     }
 
+    /// The same check for a calibrated description.
+    pub(crate) fn for_calibrated_description(path: &Path, inputs: impl IntoIterator<Item = PathBuf>) -> Result<Self> {
+        Self::check(path, inputs, precious::kept_from_calibrations).with_context(|| cannot_write(path))
+    }
+
     fn check(path: &Path, inputs: impl IntoIterator<Item = impl AsRef<Path>>, guard: Guard) -> Result<Self> {
         if path == Path::new("-") {
             return Ok(Self::Stdout);

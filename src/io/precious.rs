@@ -6,6 +6,8 @@ use std::path::Path;
 
 use warpline_parser::files::decode_text;
 
+/// The first line of a description that `replay calibrate` wrote.
+pub(crate) const CALIBRATED_HEADING: &str = "# Written by `replay calibrate`.";
 const WTRACE_START: &[u8] = b"\x89WTRACE\n";
 /// How Accel-Sim's kernel files and kernel lists begin.
 const TEXT_TRACE_STARTS: [&str; 3] = ["-kernel name", "kernel-", "Memcpy"];
@@ -45,6 +47,11 @@ pub(super) fn kept_from_reports(path: &Path) -> io::Result<Option<&'static str>>
 /// The same for a plot as PDF, which may also replace an older PDF.
 pub(super) fn kept_from_pdfs(path: &Path) -> io::Result<Option<&'static str>> {
     if first_bytes(path)?.starts_with(b"%PDF-") { Ok(None) } else { kept_from_reports(path) }
+}
+
+/// The same for a calibrated description, which may also replace an older one.
+pub(super) fn kept_from_calibrations(path: &Path) -> io::Result<Option<&'static str>> {
+    if first_bytes(path)?.starts_with(CALIBRATED_HEADING.as_bytes()) { Ok(None) } else { kept_from_reports(path) }
 }
 
 /// What the existing file at `path` is, if a new `.wtrace` must not replace it.

@@ -68,7 +68,7 @@ impl Source {
     }
 
     /// Gives the trace to `read`, whose result counts only if it came from the files that were first opened.
-    pub(super) fn read<T>(&self, read: impl FnOnce(Trace) -> Result<T>) -> Result<T> {
+    pub(crate) fn read<T>(&self, read: impl FnOnce(Trace) -> Result<T>) -> Result<T> {
         self.check_unchanged()?;
         let trace = Trace::open(&self.path)?;
         ensure!(trace.files() == self.files, self.change());

@@ -4,6 +4,7 @@ mod accuracy;
 mod browser;
 mod chromium;
 mod cpu;
+mod gpu_benches;
 mod hopper_probes;
 mod on_gpu;
 mod profiles;

@@ -232,8 +232,9 @@ impl Chip<'_> {
         overhead_cycles: u32,
     ) -> Result<KernelSlot, Error> {
         let gpu = &self.options.gpu.parameters;
-        let occupancy = occupancy::of((&kernel.launch).into(), gpu).map_err(|cause| describe(&kernel, &cause))?;
         let (program, code) = self.loader.load(&kernel.code, gpu, self.options.control_bits);
+        let needs = occupancy::BlockNeeds::of(&kernel.launch, program.barriers);
+        let occupancy = occupancy::of(needs, gpu).map_err(|cause| describe(&kernel, &cause))?;
         let slot = (0..).map(KernelSlot).find(|slot| !self.active.contains(slot)).unwrap_or_default();
         self.waits.start_kernel(slot);
         if self.active.is_empty() {

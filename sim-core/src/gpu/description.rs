@@ -100,7 +100,7 @@ fn finish(mut gpu: Gpu, before: &parameters::Sm) -> Result<Gpu, Fault> {
 
 /// A preset, as the start of a description that nobody has checked against hardware.
 fn from_base(name: &str) -> Result<Parameters, Fault> {
-    let gpu = read(presets::text(name)?, &Mechanisms::default()).expect("the presets are valid").parameters;
+    let gpu = presets::read(name)?.parameters.clone();
     Ok(Parameters { name: format!("modified {}", gpu.name), checked_against: String::new(), ..gpu })
 }
 

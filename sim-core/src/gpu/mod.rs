@@ -45,7 +45,7 @@ impl Gpu {
 
     /// A built-in description.
     pub fn preset(name: &str) -> Result<Self, GpuError> {
-        Self::from_toml(Self::preset_text(name)?)
+        Ok(presets::read(name)?.clone())
     }
 
     /// The name of the preset nearest to code compiled for `architecture`, which is 90 for sm_90.
@@ -92,6 +92,11 @@ impl Gpu {
     /// The value of a numeric key.
     pub fn number(&self, key: &str) -> Option<f64> {
         keys::number(&self.value(key)?)
+    }
+
+    /// Whether a key takes only whole numbers.
+    pub fn is_whole_number(&self, key: &str) -> bool {
+        self.value(key).is_some_and(|value| value.is_integer())
     }
 
     /// Its short name.
@@ -146,8 +151,13 @@ impl Gpu {
         if threads > self.parameters.device.max_block_threads {
             return 0;
         }
-        let needs = BlockNeeds { threads: threads.into(), registers, shared_bytes, carveout_percent };
+        let needs = BlockNeeds { threads: threads.into(), registers, shared_bytes, carveout_percent, barriers: 0 };
         occupancy::of(needs, &self.parameters).map_or(0, |(_, occupancy)| occupancy.blocks)
+    }
+
+    /// How many blocks an SM has named barriers for, if each needs that many.
+    pub fn blocks_by_barriers(&self, barriers: u32) -> u32 {
+        occupancy::blocks_by_barriers(barriers, &self.parameters)
     }
 
     /// The shared memory that each block can be allocated if an SM is to hold `blocks` of them.

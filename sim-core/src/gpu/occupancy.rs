@@ -30,6 +30,8 @@ pub enum Resource {
     Registers,
     /// Shared memory.
     SharedMemory,
+    /// Named barriers.
+    Barriers,
 }
 
 /// What a kernel asks for each of its blocks.
@@ -40,12 +42,14 @@ pub(crate) struct BlockNeeds {
     pub registers: u32,
     pub shared_bytes: u32,
     pub carveout_percent: Option<u8>,
+    pub barriers: u32,
 }
 
-impl From<&Launch> for BlockNeeds {
-    fn from(launch: &Launch) -> Self {
+impl BlockNeeds {
+    /// Those of a launch whose code names that many barriers.
+    pub fn of(launch: &Launch, barriers: u32) -> Self {
         let &Launch { registers, shared_bytes, carveout_percent, .. } = launch;
-        Self { threads: launch.block.volume(), registers, shared_bytes, carveout_percent }
+        Self { threads: launch.block.volume(), registers, shared_bytes, carveout_percent, barriers }
     }
 }
 
@@ -69,6 +73,11 @@ pub(super) fn warps_by_registers(registers: u32, gpu: &Parameters) -> u64 {
 
 pub(super) fn allocated_shared_bytes(bytes: u32, gpu: &Parameters) -> u64 {
     (u64::from(bytes) + u64::from(gpu.shared.reserved_bytes)).next_multiple_of(gpu.shared.allocation_unit_bytes.into())
+}
+
+/// How many blocks an SM has named barriers for, if each needs that many.
+pub(super) fn blocks_by_barriers(barriers: u32, gpu: &Parameters) -> u32 {
+    gpu.sm.barriers.checked_div(barriers).filter(|_| gpu.sm.barriers > 0).unwrap_or(u32::MAX)
 }
 
 /// The sizes in bytes that shared memory can have, smallest first.
@@ -113,6 +122,7 @@ pub(crate) fn of(needs: BlockNeeds, gpu: &Parameters) -> Result<(Footprint, Occu
         (u64::from(sm.max_blocks), Resource::Blocks),
         (warps_by_registers / warps, Resource::Registers),
         (preferred.unwrap_or(largest).checked_div(shared_bytes).unwrap_or(u64::MAX), Resource::SharedMemory),
+        (blocks_by_barriers(needs.barriers, gpu).into(), Resource::Barriers),
     ];
     let (blocks, limit) = limits.into_iter().min_by_key(|&(blocks, _)| blocks).unwrap_or(limits[0]);
     if blocks == 0 {
@@ -124,6 +134,7 @@ pub(crate) fn of(needs: BlockNeeds, gpu: &Parameters) -> Result<(Footprint, Occu
             Resource::SharedMemory => {
                 (format!("{shared_bytes} bytes of shared memory"), largest, "shared.carveouts_kib")
             }
+            Resource::Barriers => (format!("{} barriers", needs.barriers), sm.barriers.into(), "sm.barriers"),
             _ => (format!("{warps} warps"), sm.max_warps.into(), "sm.max_warps"),
         };
         return Err(format!(

@@ -133,6 +133,8 @@ sections! {
         max_warps: u32 [1, MAX_WARPS, "warps"],
         /// The blocks that an SM can hold.
         max_blocks: u32 [1, MAX_BLOCKS, "blocks"],
+        /// The named barriers that the blocks of an SM share, or 0 if they never run out.
+        barriers: u32 [0, 4096, "barriers"] = 0,
         /// The size of an SM's register files together.
         registers: u32 [1024, 16777216, "registers"],
         /// The registers of a warp are rounded up to a multiple of this.
@@ -191,6 +193,9 @@ sections! {
         imad_wide_stall_percent: u32 [100, 1000, "percent"],
         /// How long a `DMMA` holds the tensor pipe, as a multiple of the `fp64` pipe's interval.
         dmma_intervals: u32 [1, 64, "intervals"] = 4,
+        /// How long a product with FP32 sums holds the tensor pipe, as a share of its interval. Block-scaled ones are
+        /// not slowed.
+        tensor_fp32_percent: u32 [100, 1000, "percent"] = 100,
         /// What `S2UR` adds to the latency of the `special` pipe, on its way to a uniform register.
         special_uniform_cycles: u32 [0, 4096, "cycles"] = 0,
         /// The pipe for `FADD`, `FMUL` and `FFMA`.
@@ -203,11 +208,12 @@ sections! {
         alu: Pipe,
         /// The pipe for half precision.
         fp16: Pipe,
-        /// The pipe for double precision.
+        /// The pipe for double precision. If it is slower than `xu`, it also converts to and from 64 bits.
         fp64: Pipe,
         /// The pipe for `MUFU`, other conversions and bit counts. It has a queue in front of it.
         xu: Pipe,
-        /// The tensor core, as timed for `HMMA.16816`. Other shapes take time in proportion to their work.
+        /// The tensor core, as timed for `HMMA.16816`. Other shapes take time in proportion to their work. Volta has
+        /// only `HMMA.884`, and there the interval is that of the steps of one 16x16x16 product.
         tensor: Pipe,
         /// The uniform datapath.
         uniform: Pipe,

@@ -1,5 +1,8 @@
 //! The built-in descriptions: the one table of GPUs, for both capture and replay.
 
+use std::sync::OnceLock;
+
+use super::Gpu;
 use super::description::Fault;
 use crate::base::unknown;
 
@@ -7,16 +10,41 @@ macro_rules! presets {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../presets/", $name, ".toml")))),*] };
 }
 
-const ALL: &[(&str, &str)] =
-    presets!["v100", "gv100", "rtx2060", "a100", "rtx3070", "rtx4090", "h100", "h100-pcie", "h200", "rtx5090"];
+const ALL: &[(&str, &str)] = presets![
+    "v100",
+    "gv100",
+    "rtx2060",
+    "a100",
+    "a40",
+    "rtx-a6000",
+    "rtx3070",
+    "rtx3090",
+    "l40",
+    "rtx4090",
+    "h100",
+    "h100-pcie",
+    "h200",
+    "rtx5090"
+];
 
 pub(super) fn names() -> impl Iterator<Item = &'static str> {
     ALL.iter().map(|&(name, _)| name)
 }
 
+fn position(name: &str) -> Result<usize, Fault> {
+    let found = names().position(|known| known.eq_ignore_ascii_case(name));
+    found.ok_or_else(|| Fault::new("base", unknown("GPU", name, names())))
+}
+
 pub(super) fn text(name: &str) -> Result<&'static str, Fault> {
-    let found = ALL.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
-    found.map(|&(_, text)| text).ok_or_else(|| Fault::new("base", unknown("GPU", name, names())))
+    Ok(ALL[position(name)?].1)
+}
+
+/// Each preset is read only once, since most are built on a chain of others.
+pub(super) fn read(name: &str) -> Result<&'static Gpu, Fault> {
+    static READ: [OnceLock<Gpu>; ALL.len()] = [const { OnceLock::new() }; ALL.len()];
+    let position = position(name)?;
+    Ok(READ[position].get_or_init(|| Gpu::from_toml(ALL[position].1).expect("the presets are valid")))
 }
 
 pub(super) fn nearest(architecture: u32) -> &'static str {

@@ -53,11 +53,21 @@ impl Program {
             registers: decoder.registers,
             code_lines: ops.iter().map(|op| op.position / Op::PER_LINE + 1).max().unwrap_or(0),
             vague_barriers: decoder.vague_barriers,
+            barriers: ops.iter().map(barriers_needed).max().unwrap_or(0),
             is_asynchronous: ops.iter().any(|op| matches!(op.kind, Kind::Asynchronous(_))),
             credits_bytes: ops.iter().any(|op| matches!(op.kind, Kind::Asynchronous(work) if work.credits_bytes())),
             caveats: caveats::find(code),
             ops,
         }
+    }
+}
+
+/// A block is given every barrier up to the highest that it names.
+fn barriers_needed(op: &Op) -> u32 {
+    match op.kind {
+        Kind::Barrier(Barrier { id: Barrier::UNKNOWN, .. }) => 1,
+        Kind::Barrier(Barrier { id, .. }) => u32::from(id) + 1,
+        _ => 0,
     }
 }
 
@@ -234,8 +244,8 @@ impl Decoder<'_> {
             }
             Class::Uniform => fixed(Gate::Uniform, &pipes.uniform),
             Class::Conversion if operands::conversion_is_wide(opcode) != (false, false) => {
-                let interval_cycles = pipes.xu.interval_cycles.max(pipes.fp64.interval_cycles);
-                queued(Gate::Xu, &Pipe { interval_cycles, ..pipes.xu })
+                let is_fp64_slower = pipes.fp64.interval_cycles > pipes.xu.interval_cycles;
+                if is_fp64_slower { queued(Gate::Fp64, &pipes.fp64) } else { queued(Gate::Xu, &pipes.xu) }
             }
             Class::Conversion | Class::Transcendental => queued(Gate::Xu, &pipes.xu),
             Class::SpecialRegister if opcode.mnemonic == "S2UR" => {
@@ -367,18 +377,23 @@ impl Decoder<'_> {
 
 /// The description gives the tensor pipe's timing for `HMMA.16816`. Other shapes take time by their work.
 fn tensor_pipe(opcode: &Opcode<'_>, pipes: &Pipes) -> Pipe {
+    let has_fp32_sums = opcode.has("F32");
     let sixteenths = match opcode.modifiers().next().unwrap_or_default() {
         _ if opcode.mnemonic == "DMMA" => {
             return Pipe { interval_cycles: pipes.dmma_intervals * pipes.fp64.interval_cycles, ..pipes.tensor };
         }
-        "884" => 1,
+        "884" if has_fp32_sums => 1,
+        // With FP16 sums, a product has half as many steps, and each does twice the work.
+        "884" => 2,
         "8816" => 4,
         "1688" if !opcode.has("TF32") => 8,
         "1684" => 8,
         "16816" if opcode.mnemonic == "IMMA" => 8,
         _ => 16,
     };
-    let interval_cycles = (pipes.tensor.interval_cycles * sixteenths).div_ceil(16);
-    let saved = pipes.tensor.interval_cycles - interval_cycles;
+    let at_full_rate = (pipes.tensor.interval_cycles * sixteenths).div_ceil(16);
+    let percent = if has_fp32_sums && !opcode.has("SF") { pipes.tensor_fp32_percent } else { 100 };
+    let interval_cycles = (at_full_rate * percent).div_ceil(100);
+    let saved = pipes.tensor.interval_cycles.saturating_sub(interval_cycles);
     Pipe { interval_cycles, latency_cycles: pipes.tensor.latency_cycles.saturating_sub(saved).max(interval_cycles) }
 }

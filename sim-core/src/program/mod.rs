@@ -30,6 +30,8 @@ pub(crate) struct Program {
     pub code_lines: u32,
     /// Whether the trace leaves open which warps meet at which barrier.
     pub vague_barriers: bool,
+    /// The named barriers that each block takes of its SM.
+    pub barriers: u32,
     /// Whether it has any [`Kind::Asynchronous`].
     pub is_asynchronous: bool,
     /// Whether any of those credits bytes to an mbarrier.

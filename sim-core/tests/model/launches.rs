@@ -171,3 +171,12 @@ fn children_run_even_where_kernels_may_not_overlap() {
         [(1, true), (2, true), (3, true)]
     );
 }
+
+#[test]
+fn named_barriers_limit_occupancy_from_sm_90_on() {
+    let blocks = |preset, id| {
+        let kernel = kernel(1, 1, |_, _| vec![op("BAR.SYNC", &[], &[]).immediates(&[id])]);
+        replay(&warpline_sim_core::Gpu::preset(preset).unwrap(), &kernel).occupancy.blocks
+    };
+    assert_eq!([blocks("h100", 0), blocks("h100", 15), blocks("a100", 15), blocks("rtx5090", 3)], [32, 4, 32, 6]);
+}

@@ -2,6 +2,7 @@
 
 mod accel_sim;
 mod accel_sim_setup;
+mod calibrate;
 mod correlate;
 mod diff;
 mod gpus;
@@ -46,6 +47,7 @@ struct Arguments {
 #[derive(clap::Subcommand)]
 enum Subcommand {
     Correlate(correlate::Arguments),
+    Calibrate(calibrate::Arguments),
     Suite(suite::Arguments),
     Sweep(sweep::Arguments),
     Gpus(gpus::Arguments),
@@ -75,6 +77,7 @@ pub(super) fn run(words: Vec<OsString>, mechanisms: &Mechanisms) -> Result<ExitC
 fn dispatch(subcommand: Subcommand, mechanisms: &Mechanisms) -> Result<ExitCode> {
     match subcommand {
         Subcommand::Correlate(arguments) => arguments.run(mechanisms)?,
+        Subcommand::Calibrate(arguments) => arguments.run(mechanisms)?,
         Subcommand::Suite(arguments) => return arguments.run(mechanisms),
         Subcommand::Sweep(arguments) => arguments.run(mechanisms)?,
         Subcommand::SlurmTask(arguments) => arguments.run(mechanisms)?,

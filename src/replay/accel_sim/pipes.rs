@@ -98,8 +98,10 @@ impl Mapping<'_> {
         if interval.is_some() || count != sub_cores {
             self.set(&key, cycles.saturating_mul(sub_cores).div_ceil(count).max(1), source);
         }
-        if interval.is_some() && pipe == "fp32" {
-            self.set("pipes.fp32_count", 1, source);
+        match pipe {
+            "fp32" if interval.is_some() => self.set("pipes.fp32_count", 1, source),
+            "tensor" if interval.is_some() => self.set("pipes.tensor_fp32_percent", 100, source),
+            _ => {}
         }
     }
 }

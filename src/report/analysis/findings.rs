@@ -41,6 +41,7 @@ impl Analysis<'_> {
             Resource::Registers => "registers",
             Resource::SharedMemory => "shared memory",
             Resource::Blocks => "block slots",
+            Resource::Barriers => "named barriers",
             _ => "warp slots",
         }
     }

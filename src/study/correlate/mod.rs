@@ -9,6 +9,7 @@ mod hardware;
 mod matching;
 mod names;
 mod page;
+mod probe_runs;
 mod probes;
 mod quantity;
 mod statistics;
@@ -29,6 +30,8 @@ use discover::{Found, LeftOut, Measurements, PROFILE_NAMES, Paired};
 #[cfg(feature = "fuzzing")]
 pub(crate) use hardware::fuzz;
 use hardware::{Method, Totals};
+pub(crate) use probe_runs::ProbeRuns;
+pub(crate) use probes::{Measure, Probe, Timing};
 
 /// How to correlate, and where the results go.
 pub(crate) struct Options {

@@ -7,7 +7,7 @@ use warpline_parser::files::read_text;
 
 use super::matching::Matched;
 use super::quantity::{ACTIVE_CYCLES, CYCLES, Metrics};
-use super::statistics::{Pair, slope};
+use super::statistics::{Pair, mean, slope};
 
 /// The file in which a probe program's output is expected.
 pub(super) const LISTING: &str = "stdout.txt";
@@ -21,33 +21,94 @@ pub(super) struct Slope {
     pub cycles: Pair,
 }
 
+/// The launches of one kernel that differ only in their length.
+#[derive(Clone, Debug)]
+pub(crate) struct Probe {
+    pub name: String,
+    pub parameter: String,
+    pub launches: Vec<ProbeLaunch>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ProbeLaunch {
+    pub id: u64,
+    pub length: f64,
+    pub hardware: Timing,
+    pub model: Timing,
+}
+
+/// The cycles of one launch.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Timing {
+    pub elapsed: Option<f64>,
+    /// Those of the busiest SM.
+    pub active: Option<f64>,
+}
+
+/// What is compared of a probe.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Measure {
+    /// The slope of the busiest SM's cycles, which are the steadiest since they leave out the launch. If the profile
+    /// lacks them, it is that of the kernel's.
+    Slope,
+    /// The slope of the kernel's cycles.
+    ElapsedSlope,
+    /// The kernel's mean cycles.
+    Elapsed,
+}
+
+impl Probe {
+    /// The figure of the hardware, and that of the model.
+    pub(crate) fn figures(&self, measure: Measure) -> Option<(f64, f64)> {
+        let has_active = self.launches.iter().all(|launch| launch.hardware.active.is_some());
+        let cycles =
+            |timing: Timing| if has_active && measure == Measure::Slope { timing.active } else { timing.elapsed };
+        let figure = |side: fn(&ProbeLaunch) -> Timing| {
+            let points = self.launches.iter().map(|launch| Some((launch.length, cycles(side(launch))?)));
+            let points = points.collect::<Option<Vec<_>>>()?;
+            if measure == Measure::Elapsed { mean(points.iter().map(|point| point.1)) } else { slope(&points) }
+        };
+        figure(|launch| launch.hardware).zip(figure(|launch| launch.model))
+    }
+}
+
 /// The slopes of the run in `folder`. It has none unless its output names every launch.
 pub(super) fn slopes(folder: &Path, kernels: &[Matched]) -> Vec<Slope> {
     read_text(&folder.join(LISTING)).map_or(Vec::new(), |listing| slopes_of(&listing, kernels))
 }
 
-/// A launch is named by a line `index probe parameter length`, with tabs between.
 fn slopes_of(listing: &str, kernels: &[Matched]) -> Vec<Slope> {
-    let launches = listing.lines().filter_map(|line| {
+    let slope = |probe: Probe| {
+        let (hardware, model) = probe.figures(Measure::Slope)?;
+        Some(Slope { probe: probe.name, parameter: probe.parameter, cycles: Pair::of_counts(hardware, model) })
+    };
+    probes_of(listing, kernels).into_iter().filter_map(slope).collect()
+}
+
+/// The launches that a program's output names, each by a line `index probe parameter length` with tabs between.
+pub(super) fn listed(listing: &str) -> impl Iterator<Item = (usize, (&str, &str), f64)> {
+    listing.lines().filter_map(|line| {
         let [index, probe, parameter, length] = line.trim().split('\t').collect::<Vec<_>>()[..] else { return None };
-        Some((index.parse::<usize>().ok()?, (probe, parameter), length.parse::<u64>().ok()? as f64))
-    });
-    let launches: Vec<_> = launches.collect();
+        Some((index.parse().ok()?, (probe, parameter), length.parse::<u64>().ok()? as f64))
+    })
+}
+
+/// The probes among `kernels`. There are none unless `listing` names every launch.
+pub(super) fn probes_of(listing: &str, kernels: &[Matched]) -> Vec<Probe> {
+    let launches: Vec<_> = listed(listing).collect();
     if !launches.iter().map(|launch| launch.0).eq(0..kernels.len()) || kernels.iter().any(|kernel| kernel.launches > 1)
     {
         return Vec::new();
     }
-    // The busiest SM's cycles are steadier, since they leave out the launch.
-    let is_steady = kernels.iter().all(|kernel| kernel.hardware.contains_key(ACTIVE_CYCLES));
-    let cycles = |metrics: &Metrics| if is_steady { metrics.get(ACTIVE_CYCLES).copied() } else { CYCLES.of(metrics) };
-    let probes = launches.chunk_by(|a, b| a.1 == b.1).filter_map(|lengths| {
-        let fit = |side: fn(&Matched) -> &Metrics| {
-            let points = lengths.iter().map(|&(index, _, length)| Some((length, cycles(side(&kernels[index]))?)));
-            slope(&points.collect::<Option<Vec<_>>>()?)
-        };
-        let cycles = Pair::of_counts(fit(|kernel| &kernel.hardware)?, fit(|kernel| &kernel.model)?);
-        let (probe, parameter) = lengths[0].1;
-        Some(Slope { probe: probe.to_owned(), parameter: parameter.to_owned(), cycles })
+    let timing =
+        |metrics: &Metrics| Timing { elapsed: CYCLES.of(metrics), active: metrics.get(ACTIVE_CYCLES).copied() };
+    let launch = |&(index, _, length): &(usize, _, f64)| {
+        let Matched { id, hardware, model, .. } = &kernels[index];
+        ProbeLaunch { id: id.unwrap_or_default(), length, hardware: timing(hardware), model: timing(model) }
+    };
+    let probes = launches.chunk_by(|a, b| a.1 == b.1).map(|lengths| {
+        let (name, parameter) = lengths[0].1;
+        Probe { name: name.to_owned(), parameter: parameter.to_owned(), launches: lengths.iter().map(launch).collect() }
     });
     probes.collect()
 }

@@ -50,6 +50,8 @@ pub(super) struct Measured {
     pub metrics: Metrics,
     /// Whether its only measure of time was printed with fewer than three digits.
     pub has_rounded_duration: bool,
+    /// The clocks of the SMs and of L2 while it ran.
+    pub clocks_mhz: [Option<f64>; 2],
 }
 
 /// The size of a grid or a block.

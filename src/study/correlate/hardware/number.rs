@@ -86,6 +86,15 @@ pub(super) fn seconds_in(unit: &str) -> Option<f64> {
     }
 }
 
+/// The hertz in one `unit`, which is written as `Ghz` or as `cycle/nsecond`.
+pub(super) fn hertz_in(unit: &str) -> Option<f64> {
+    let unit = unit.to_lowercase();
+    match unit.strip_prefix("cycle/") {
+        Some(time) => Some(1.0 / seconds_in(time)?),
+        None => unit_factor(&unit.strip_suffix("hz").map(|prefix| format!("{prefix}cycle"))?),
+    }
+}
+
 /// What a value in `unit` must be multiplied by to give percent or a plain count. Prefixes are decimal.
 pub(super) fn unit_factor(unit: &str) -> Option<f64> {
     const COUNTS: [&str; 10] = ["", "%", "cycle", "inst", "sector", "byte", "b", "warp", "thread", "request"];
@@ -100,6 +109,12 @@ pub(super) fn unit_factor(unit: &str) -> Option<f64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_clock_has_the_units_of_old_and_new_profilers() {
+        let units = ["hz", "Ghz", "cycle/second", "cycle/usecond", "cycle"];
+        assert_eq!(units.map(hertz_in), [Some(1.0), Some(1e9), Some(1.0), Some(1e6), None]);
+    }
 
     #[test]
     fn separators_and_exponents_are_read() {

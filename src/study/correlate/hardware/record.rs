@@ -4,13 +4,16 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 
-use super::number::{Notation, is_ambiguous, seconds_in, unit_factor};
+use super::number::{Notation, hertz_in, is_ambiguous, seconds_in, unit_factor};
 use super::{Measured, Shape};
 use crate::io::sheet::{Row, error_at};
 use crate::study::correlate::quantity::{self, CYCLES, DURATIONS, Metrics, compared_metric};
 
 /// What profilers call the number of launches in a row of a summary.
 pub(super) const LAUNCHES: [&str; 3] = ["Invocations", "Instances", "Calls"];
+
+/// What Nsight Compute calls the clocks of the SMs and of L2.
+const CLOCKS: [&str; 2] = ["gpc__cycles_elapsed.avg.per_second", "lts__cycles_elapsed.avg.per_second"];
 
 /// A launch, or a row of a summary.
 #[derive(Default)]
@@ -96,6 +99,7 @@ impl<'a> Reader<'a> {
             launches: record.field(&LAUNCHES).map(|field| self.whole(field, field.value)).transpose()?,
             metrics: self.metrics(record)?,
             has_rounded_duration: false,
+            clocks_mhz: CLOCKS.map(|name| self.megahertz(record.field(&[name])?)),
         };
         if let Some(field) = record.field(&DURATIONS).filter(|_| CYCLES.of(&measured.metrics).is_none()) {
             let seconds = self.seconds(field)?;
@@ -140,6 +144,11 @@ impl<'a> Reader<'a> {
         let no_unit = || self.error(field, "without a unit of time; keep the profiler's row of units");
         let unit = seconds_in(field.unit).ok_or_else(no_unit)?;
         Ok(self.number(field, unit == 1e-9)? * unit)
+    }
+
+    /// No comparison needs a clock, so one that cannot be read counts as absent.
+    fn megahertz(&self, field: &Field) -> Option<f64> {
+        Some(self.number(field, false).ok()? * hertz_in(field.unit)? / 1e6)
     }
 
     /// If nothing else in the file tells how to read `1,234` or `1.234`, it is accepted only where the English reading

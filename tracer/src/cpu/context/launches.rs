@@ -77,15 +77,7 @@ impl Context {
         let carveout_percent = self.carveout_percent(kernel);
         let blocks =
             self.device.gpu.blocks_per_sm_with_carveout(threads, kernel.info.registers, shared_bytes, carveout_percent);
-        blocks.min(self.blocks_by_barriers(kernel))
-    }
-
-    /// From sm_90 on, the blocks of an SM share its named barriers, of which it has one or two for each block slot.
-    fn blocks_by_barriers(&self, kernel: &Kernel) -> u32 {
-        let properties = &self.device.properties;
-        let for_each_slot = if properties.architecture >= 120 { 1 } else { 2 };
-        let blocks = (for_each_slot * properties.max_blocks_per_sm).checked_div(kernel.info.barriers);
-        blocks.filter(|_| properties.architecture >= 90).unwrap_or(u32::MAX)
+        blocks.min(self.device.gpu.blocks_by_barriers(kernel.info.barriers))
     }
 
     /// The grid for a launch, unless CUDA would refuse it.
@@ -127,8 +119,9 @@ impl Context {
             return refuse(Status::LaunchOutOfResources, format!("does not fit on an SM, with {needs}"));
         }
         let ranks = cluster.map_or(1, |shape| shape.volume() as u32);
-        let resident =
-            u64::from(self.device.resident_clusters(per_sm.min(self.blocks_by_barriers(&kernel)), ranks) * ranks);
+        let resident = u64::from(
+            self.device.resident_clusters(per_sm.min(gpu.blocks_by_barriers(kernel.info.barriers)), ranks) * ranks,
+        );
         (grid.launch.cluster, grid.launch.is_programmatic) = (cluster, attributes.hints.is_programmatic);
         if let Some(shape) = cluster {
             if !grid.has_whole_clusters() {
