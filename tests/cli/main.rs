@@ -3,6 +3,7 @@
 mod accel_sim_command_line;
 mod accel_sim_memory;
 mod accel_sim_setup;
+mod calibrate;
 mod caveats;
 mod convert;
 mod correlate;

@@ -74,9 +74,10 @@ fn levels(table: &str, card: &Card) -> Vec<Row> {
         let kib = kib.next_multiple_of(32);
         Some(Row { kind: "bandwidth", probe: format!("shared_set:{kib}"), bytes: Some(kib << 10), published })
     });
+    // The benchmark's tiles have 512 KiB. Ours are as many, so that as many blocks share each, but smaller.
     let tiles = [11_000, 1_500_000].map(|wanted| {
         let (kib, published) = nearest("gpu-l2-cache", "total_kib", wanted)?;
-        Some(Row { kind: "bandwidth", probe: format!("tiles:{kib}"), bytes: Some(2 * (512 << 10)), published })
+        Some(Row { kind: "bandwidth", probe: format!("tiles:{}", kib / 512), bytes: Some(2 * (128 << 10)), published })
     });
     chases.into_iter().chain(sets).chain(tiles).flatten().collect()
 }
@@ -105,8 +106,8 @@ fn streams(table: &str, card: &Card) -> Vec<Row> {
         Row { kind: "streams", probe, bytes, published }
     };
     let mut rows: Vec<_> = published(table, card, "gpu-stream").into_iter().map(row).collect();
-    // L2 has to be prepared again whenever reading and writing take turns.
-    rows.sort_by_key(|row| row.probe.starts_with("read"));
+    // L2 has to be prepared again for each kernel.
+    rows.sort_by_key(|row| row.probe.split(':').next().map(String::from));
     rows
 }
 

@@ -3,7 +3,7 @@
 // The arguments name the probes, which run in that order:
 //   chase:KB                      n hops of one thread through a ring of lines
 //   shared_set:KB                 n passes of every SM over the same data
-//   tiles:KB                      n waves of blocks, which take turns over tiles of 512 KB
+//   tiles:COUNT                   2n blocks for each SM, which take turns over that many tiles of 128 KB
 //   KERNEL:THREADS:BLOCKS_PER_SM  n waves of a streaming kernel, with one double for each thread. KERNEL is one of
 //                                 write, read, scale, add, triad, stencil3 and stencil5
 // Launches that only prepare the caches are listed as `prepare`.
@@ -85,14 +85,14 @@ void probe_shared_set(uint32_t* sink, int kb) {
     const auto* data = reinterpret_cast<const float*>(allocate(size_t(kb) * KB));
     const auto launch = [&](int n) { read_shared_set<<<sm_count(), kSetThreads>>>(data, sink, count, 0, n); };
     prepare([&] { launch(1); });
-    probe("shared_set", param("kb", kb), std::max(1, 256 / kb), launch);
+    probe("shared_set", param("kb", kb), std::max(2, 256 / kb), launch);
 }
 
-constexpr int kTileLoads = 64;
+constexpr int kTileLoads = 16;
 constexpr int kTileBytes = kTileLoads * kWideThreads * sizeof(double);
 
 // The tiles are interleaved, so that the blocks which run together read neighbouring memory.
-__global__ void __launch_bounds__(kWideThreads, 2)
+__global__ void __launch_bounds__(kWideThreads)
 read_tiles(const double* __restrict__ data, uint32_t* sink, int tiles, int first_block) {
     const double* next = data + (first_block + blockIdx.x) % tiles * kWideThreads + threadIdx.x;
     double sum = 0;
@@ -104,16 +104,15 @@ read_tiles(const double* __restrict__ data, uint32_t* sink, int tiles, int first
     keep(sink, __double2hiint(sum));
 }
 
-void probe_tiles(uint32_t* sink, int kb) {
-    const int tiles = size_t(kb) * KB / kTileBytes;
-    const auto* data = reinterpret_cast<const double*>(allocate(size_t(kb) * KB));
+void probe_tiles(uint32_t* sink, int tiles) {
+    const auto* data = reinterpret_cast<const double*>(allocate(size_t(tiles) * kTileBytes));
     int first_block = 0;
     const auto launch = [&](int n) {
         read_tiles<<<2 * n * sm_count(), kWideThreads>>>(data, sink, tiles, first_block);
         first_block += 2 * n * sm_count();
     };
     prepare([&] { launch(1); });
-    probe("tiles", param("kb", kb), 1, launch);
+    probe("tiles", param("count", tiles), 1, launch);
 }
 
 using Stream = void (*)(double*, const double*, const double*, const double*, int);
@@ -133,9 +132,11 @@ DEFINE_STREAM(stream_triad, a[i] = b[i] * c[i] + d[i])
 DEFINE_STREAM(stream_stencil3, a[i] = 0.25 * b[i - 1] + 0.5 * b[i] + 0.25 * b[i + 1])
 DEFINE_STREAM(stream_stencil5, a[i] = 0.1 * b[i - 2] + 0.2 * b[i - 1] + 0.4 * b[i] + 0.2 * b[i + 1] + 0.1 * b[i + 2])
 
-// Fills L2 with dirty lines or with clean ones, as it is in the middle of a long stream.
-__global__ void sweep(uint4* data, uint32_t* sink, bool writes) {
+// Fills L2 as it is in the middle of a long stream: each block writes its part if `period` divides its number, and
+// otherwise reads it. A period of 0 only reads.
+__global__ void sweep(uint4* data, uint32_t* sink, int period) {
     data += size_t(blockIdx.x) * 8 * blockDim.x + threadIdx.x;
+    const bool writes = period > 0 && blockIdx.x % period == 0;
     uint32_t sum = 0;
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
@@ -144,6 +145,12 @@ __global__ void sweep(uint4* data, uint32_t* sink, bool writes) {
     }
     keep(sink, sum);
 }
+
+struct StreamKernel {
+    Stream function;
+    // It writes one of this many arrays, or none if this is 0.
+    int period;
+};
 
 // The dynamic shared memory that holds an SM to `blocks_per_sm` blocks, and leaves L1 nearly all of its room.
 int spacer_bytes(Stream kernel, int blocks_per_sm) {
@@ -155,16 +162,16 @@ int spacer_bytes(Stream kernel, int blocks_per_sm) {
     }
 }
 
-void probe_stream(uint32_t* sink, const std::string& name, Stream kernel, int threads, int blocks_per_sm) {
-    static int last_writes = -1;
-    const bool writes = kernel != stream_read;
-    if (last_writes != writes) {
+void probe_stream(uint32_t* sink, const std::string& name, StreamKernel stream, int threads, int blocks_per_sm) {
+    static int last_period = -1;
+    if (last_period != stream.period) {
         auto* data = reinterpret_cast<uint4*>(allocate(l2_bytes()));
-        prepare([&] { sweep<<<l2_bytes() / (8 * 256 * sizeof(uint4)), 256>>>(data, sink, writes); });
-        last_writes = writes;
+        prepare([&] { sweep<<<l2_bytes() / (8 * 256 * sizeof(uint4)), 256>>>(data, sink, stream.period); });
+        last_period = stream.period;
     }
+    const Stream kernel = stream.function;
     const int shared_bytes = spacer_bytes(kernel, blocks_per_sm);
-    probe(name, param("threads", threads) + "," + param("blocks", blocks_per_sm), threads > 256 ? 4 : 12, [&](int n) {
+    probe(name, param("threads", threads) + "," + param("blocks", blocks_per_sm), threads > 256 ? 5 : 12, [&](int n) {
         const int blocks = n * blocks_per_sm * sm_count(), count = blocks * threads;
         // The stencils read a little beyond both ends.
         const auto array = [&] { return reinterpret_cast<double*>(allocate(count * sizeof(double) + 512) + 256); };
@@ -175,9 +182,10 @@ void probe_stream(uint32_t* sink, const std::string& name, Stream kernel, int th
 int main(int argc, char** argv) {
     const std::map<std::string, void (*)(uint32_t*, int)> levels = {
         {"chase", probe_chase}, {"shared_set", probe_shared_set}, {"tiles", probe_tiles}};
-    const std::map<std::string, Stream> streams = {
-        {"write", stream_write}, {"read", stream_read},         {"scale", stream_scale},      {"add", stream_add},
-        {"triad", stream_triad}, {"stencil3", stream_stencil3}, {"stencil5", stream_stencil5}};
+    const std::map<std::string, StreamKernel> streams = {
+        {"read", {stream_read, 0}},         {"write", {stream_write, 1}},       {"scale", {stream_scale, 2}},
+        {"stencil3", {stream_stencil3, 2}}, {"stencil5", {stream_stencil5, 2}}, {"add", {stream_add, 3}},
+        {"triad", {stream_triad, 4}}};
     DeviceBuffer<uint32_t> sink(4);
 
     for (int i = 1; i < argc; ++i) {

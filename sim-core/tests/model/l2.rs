@@ -133,7 +133,9 @@ fn the_latencies_of_a_preset_or_a_stored_description_hold_at_its_own_clocks() {
     let stored = include_str!("version-1.toml").replace("clock_mhz = 1690.0", "clock_mhz = 400.0");
     let stored = Gpu::from_toml(&stored).unwrap();
     assert_eq!(stored.number("l2.clock_mhz"), Some(400.0));
-    for gpu in Gpu::preset_names().map(|name| Gpu::preset(name).unwrap()).chain([stored]) {
+    // The V100's were measured at another clock than its own.
+    let presets = Gpu::preset_names().filter(|&name| name != "v100");
+    for gpu in presets.map(|name| Gpu::preset(name).unwrap()).chain([stored]) {
         let [sm, l2, ratio] =
             ["sm.clock_mhz", "l2.clock_mhz", "l2.latency_clock_ratio"].map(|key| gpu.number(key).unwrap());
         assert_eq!(sm / l2, ratio, "{}", gpu.name());
@@ -152,4 +154,16 @@ fn a_v100_takes_3_15_cycles_for_each_atomic_on_one_address_and_less_on_several()
         assert!((cycles(lanes, 1) - 3.15).abs() < 0.05, "{}", cycles(lanes, 1));
     }
     assert!(cycles(1, 8) < 2.0, "{}", cycles(1, 8));
+}
+
+#[test]
+fn reads_that_wait_for_one_miss_still_take_their_turns_at_the_slice() {
+    let gpu = Gpu::preset("a40").unwrap();
+    let same_lines = |lines| {
+        kernel(84, 8, |_, warp| {
+            times(lines, |n| op("LDG.E", &[8 + (n % 16) as u8], &[2]).at(DATA + (8 * n + warp) * 128, 4))
+        })
+    };
+    let sectors_per_l2_cycle = 84.0 * 8.0 * 4.0 / slope(&gpu, 32, same_lines) * 1740.0 / 1650.0;
+    assert!((40.0..=48.5).contains(&sectors_per_l2_cycle), "{sectors_per_l2_cycle}");
 }

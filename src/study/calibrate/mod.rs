@@ -130,7 +130,7 @@ impl Calibration {
     }
 }
 
-/// The error of each probe's slope. The probes of the block scheduler are judged as their step judges them.
+/// The error of each probe's slope. A probe that a step uses is judged as that step judges it.
 fn errors(probes: &[(Arc<Source>, Probe)]) -> Errors {
     let error = |(_, probe): &(_, Probe)| {
         let is_for_it = |step: &&Step| step.probes.iter().any(|name| name.split(' ').next() == Some(&probe.name));

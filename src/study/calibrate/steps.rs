@@ -64,7 +64,6 @@ pub(super) const STEPS: &[Step] = &[
     step(&["shfl_throughput warps=16"], &[interval("pipes.shuffle.interval_cycles")]),
     step(&["shfl_latency"], &[latency("pipes.shuffle.latency_cycles")]),
     step(&["taken_branch"], &[time("sm.refetch_cycles", 0.0, 100.0), time("sm.branch_cycles", 0.0, 100.0)]),
-    step(&["divergent_branch ways=2"], &[time("sm.first_switch_cycles", 0.0, 200.0)]),
     step(&["divergent_branch ways=8", "divergent_branch ways=32"], &[time("sm.further_switch_cycles", 0.0, 200.0)]),
     step(&["block_barrier warps=1"], &[time("sm.barrier_latency_cycles", 0.0, 200.0)]),
     step(&["block_barrier warps=32"], &[time("sm.adu_interval_cycles", 0.0, 64.0)]),
@@ -81,15 +80,16 @@ pub(super) const STEPS: &[Step] = &[
     step(&["atomic_reduction thread_stride=4"], &[rate("crossbar.request_bytes_per_cycle", 8.0, 256.0)]),
     step(&["atomic_reduction thread_stride=0"], &[time("l2.same_address_l2_cycles", 0.1, 50.0)]),
     step(&["l2_reread footprint_mb=8"], &[rate("l2.slice_bytes_per_l2_cycle", 8.0, 256.0)]),
-    // Refresh is the usual reason for missing the published bandwidth, but it takes a tenth of the time at most.
+    // Refresh is the usual reason for missing the published bandwidth, but it takes under a seventh of the time.
     Step {
         max_length: 32.0,
-        ..step(&["read unit=MB"], &[time("dram.refresh_ns", 0.0, 390.0), rate("dram.bandwidth_gb_per_s", 10.0, 1e5)])
+        ..step(&["read unit=MB"], &[time("dram.refresh_ns", 0.0, 520.0), rate("dram.bandwidth_gb_per_s", 10.0, 1e5)])
     },
     step(&["copy unit=MB"], &[time("dram.turnaround_ns", 0.0, 100.0)]),
     step(&["random_gather"], &[time("dram.rrd_ns", 0.5, 50.0)]),
     Step { measure: ElapsedSlope, ..step(&["empty threads=32"], &[time("launch.block_interval_cycles", 0.1, 50.0)]) },
-    step(&["shared_occupancy"], &[time("launch.block_latency_cycles", 20.0, 5000.0)]),
+    // An SM that waits for its next block is not active.
+    Step { measure: ElapsedSlope, ..step(&["shared_occupancy"], &[time("launch.block_latency_cycles", 20.0, 5000.0)]) },
     Step {
         probes: &["empty", "store_parameter"],
         measure: Elapsed,

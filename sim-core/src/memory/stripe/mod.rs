@@ -177,14 +177,9 @@ impl Stripe {
         let near = self.map.near_slice(spot, sm);
         if matches!(purpose, Purpose::Fill | Purpose::Read | Purpose::Fetch | Purpose::Prefetch) {
             let (start, merged) = self.slices[near].book_read(&ticket, spot, now);
-            let missed = self.read(
-                near,
-                line,
-                spot,
-                Reader::Sm(Reply { ticket, far: false, not_before: now }),
-                (now, start),
-                out,
-            );
+            // A read that waits for a fill still needs its turn at the port.
+            let reader = Reader::Sm(Reply { ticket, far: false, not_before: start });
+            let missed = self.read(near, line, spot, reader, (now, start), out);
             let (counters, count) = (&mut out.tallies[kernel].counters, u64::from(sectors.count()));
             counters[Counter::L2Sectors] += if merged { 0 } else { count };
             if matches!(purpose, Purpose::Fill | Purpose::Read) && !merged {
