@@ -23,7 +23,7 @@ pub(crate) fn full_text(name: &Path, mechanisms: &Mechanisms) -> Result<String> 
 
 /// A row for each preset.
 pub(crate) fn list() -> Result<Table> {
-    let mut table = Table::new(&["name", "GPU", "arch", ">SMs", ">MHz", ">L2", ">GB/s", "checked against hardware"]);
+    let mut table = Table::new(&["name", "GPU", "arch", ">SMs", ">MHz", ">L2", ">GB/s", "error against hardware"]);
     for name in Gpu::preset_names() {
         let gpu = Gpu::preset(name)?;
         let number = |key| decimal(gpu.number(key), 0);
@@ -35,7 +35,7 @@ pub(crate) fn list() -> Result<Table> {
             &number("sm.clock_mhz"),
             &gpu.number("l2.size_kib").map(|kib| bytes(kib as u64 * 1024).replace(".00", "")).unwrap_or_default(),
             &number("dram.bandwidth_gb_per_s"),
-            gpu.checked_against().unwrap_or("no"),
+            gpu.checked_against().unwrap_or("not measured"),
         ]);
     }
     Ok(table)

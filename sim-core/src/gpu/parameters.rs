@@ -29,7 +29,7 @@ sections! {
         name: String,
         /// The product that it describes.
         title: String,
-        /// The hardware measurements that it was checked against; empty if there were none.
+        /// The hardware measurements that it was checked against, and its error on them; empty if there were none.
         checked_against: String,
         /// The compute capability: 90 for sm_90.
         architecture: u32 [10, 999, ""],

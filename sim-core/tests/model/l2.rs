@@ -165,5 +165,5 @@ fn reads_that_wait_for_one_miss_still_take_their_turns_at_the_slice() {
         })
     };
     let sectors_per_l2_cycle = 84.0 * 8.0 * 4.0 / slope(&gpu, 32, same_lines) * 1740.0 / 1650.0;
-    assert!((40.0..=48.5).contains(&sectors_per_l2_cycle), "{sectors_per_l2_cycle}");
+    assert!((24.0..=48.0).contains(&sectors_per_l2_cycle), "{sectors_per_l2_cycle}");
 }

@@ -57,7 +57,7 @@ impl Options {
         let labels = [
             ("name", stem.map_or("calibrated".into(), |stem| stem.to_string_lossy().into_owned())),
             ("title", format!("calibrated from {}", base.name())),
-            ("checked_against", format!("the probes that it was calibrated on: {} off", percent(after.mean()))),
+            ("checked_against", format!("{} off on the probes that it was calibrated on", percent(after.mean()))),
         ];
         let gpu = calibration.gpu.with(labels.map(|(key, text)| (key, toml::Value::from(text).to_string())))?;
         let outcome = Outcome { base, gpu, origins: calibration.origins, before, after };

@@ -33,7 +33,7 @@ pub(super) fn best_value(
         // Each trial lies between the latest ones on either side of the answer.
         let near = trials.iter().rfind(|trial| !has_crossed(trial)).unwrap_or(&first);
         let guess = match trials.iter().rfind(|trial| has_crossed(trial)) {
-            Some(far) => between(near, far, is_whole),
+            Some(far) => between(near, far, key, is_whole),
             None => beyond(&trials, key, is_whole),
         };
         let value = rounded(guess, is_whole).clamp(key.least.min(start), key.most.max(start));
@@ -51,10 +51,12 @@ pub(super) fn best_value(
 }
 
 /// Where the line through two trials has no bias. It keeps away from both, since the response may be a step.
-fn between(near: &Trial, far: &Trial, is_whole: bool) -> f64 {
+fn between(near: &Trial, far: &Trial, key: Key, is_whole: bool) -> f64 {
     let (low, high) = (near.value.min(far.value), near.value.max(far.value));
     let margin = ((high - low) / 10.0).max(if is_whole { 1.0 } else { 0.0 }).min((high - low) / 2.0);
-    let share = near.bias.exp_m1() / (near.bias.exp_m1() - far.bias.exp_m1());
+    // The time is about linear in a latency, and the speed in a rate.
+    let [at_near, at_far] = [near, far].map(|trial| if key.slows { trial.bias } else { -trial.bias }.exp_m1());
+    let share = at_near / (at_near - at_far);
     (near.value + share * (far.value - near.value)).clamp(low + margin, high - margin)
 }
 
