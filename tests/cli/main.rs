@@ -4,6 +4,7 @@ mod accel_sim_command_line;
 mod accel_sim_memory;
 mod accel_sim_setup;
 mod caveats;
+mod compare;
 mod convert;
 mod correlate;
 mod cpu;

@@ -74,9 +74,33 @@ fn a_warm_profile_of_some_launches_takes_one_run() {
 
 #[test]
 fn a_metric_that_the_gpu_lacks_is_left_out() {
-    let profile = Profile::run(&[], "volta");
-    assert!(profile.messages().contains("warning: this GPU has no lts__t_sectors_srcunit_ltcfabric.sum\n"));
-    assert_eq!(profile.column("hardware.csv", "lts__t_sectors.sum").len(), 4);
+    for behaviour in ["blackwell", "refusing"] {
+        let profile = Profile::run(&[], behaviour);
+        let warning = "warning: this GPU has no lts__t_sectors_srcunit_ltcfabric.sum\n";
+        assert!(profile.messages().contains(warning), "{}", profile.messages());
+        assert!(!profile.file("hardware.csv").contains("ltcfabric"));
+        let dram = if behaviour == "blackwell" { "dram__sectors_op_read.sum" } else { "dram__sectors_read.sum" };
+        assert_eq!(profile.column("hardware.csv", dram).len(), 4);
+    }
+}
+
+#[test]
+fn an_option_of_the_user_replaces_ours_and_its_metrics_join_ours() {
+    let options = ["--warm", "--ncu-option=--target-processes=application-only", "--ncu-option=--metrics=a.sum,b.sum"];
+    let profile = Profile::run(&options, "");
+    assert!(profile.file("calls").contains("--target-processes=application-only"));
+    for metric in ["gpc__cycles_elapsed.max", "b.sum"] {
+        assert_eq!(profile.column("hardware-warm.csv", metric).len(), 4, "{}", profile.messages());
+    }
+}
+
+#[test]
+fn a_release_that_has_a_configuration_file_and_a_boost_state_uses_neither() {
+    for (behaviour, has_them) in [("", true), ("old", false)] {
+        let profile = Profile::run(&["--warm"], behaviour);
+        assert_eq!(profile.output.status.code(), Some(0), "{}", profile.messages());
+        assert_eq!(profile.file("calls").contains("--config-file off --pipeline-boost-state dynamic"), has_them);
+    }
 }
 
 #[test]
@@ -92,6 +116,12 @@ fn a_failed_profile_says_why_and_writes_nothing() {
         (&[], "idle", 1, "profiled no kernel"),
         (&[], "fault", 1, "LaunchFailed"),
         (&[], "varying", 1, "differ at launch 2"),
+        (&[], "driverless", 1, "reached no process that uses CUDA"),
+        (&[], "unsupported", 1, "dropped Volta"),
+        (&["--ncu-option=--bogus=1"], "", 1, "before it started the program"),
+        (&["--ncu-option=--bogus=1", "-o", "-"], "", 1, "unrecognised option '--bogus'"),
+        (&["--ncu-option=--page=details"], "", 2, "--page is not passed on"),
+        (&["--ncu-option=-c3", "--kernels=2"], "", 2, "--kernels chooses the launches"),
         (&["--ncu-option=--clock-control=base"], "", 2, "never changes the GPU's clocks"),
     ];
     for (options, behaviour, status, cause) in cases {

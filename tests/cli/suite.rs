@@ -13,6 +13,7 @@ use crate::support::processes::Running;
 use crate::support::replay::{Folder, assert_has, utf16};
 
 const PROFILER: &str = r#"#!/bin/sh
+[ "$1" != --help ] || exit
 while [ "$1" != --log-file ]; do shift; done
 cat >"$2" <<'PAGE'
 "ID","Kernel Name","Block Size","Grid Size","gpc__cycles_elapsed.max"

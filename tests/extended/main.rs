@@ -5,7 +5,6 @@ mod browser;
 mod chromium;
 mod cpu;
 mod hopper_probes;
-mod on_gpu;
 mod profiles;
 mod slurm;
 #[path = "../support/mod.rs"]

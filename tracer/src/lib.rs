@@ -39,7 +39,9 @@ mod notice;
 mod program;
 mod ranges;
 mod recorder;
+mod roles;
 pub mod sample;
+mod schedule;
 mod selection;
 mod server;
 

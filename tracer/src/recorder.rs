@@ -75,6 +75,9 @@ pub(crate) struct Recorder<'a> {
     /// Present if only a sample of the blocks is recorded.
     pub(crate) sampler: Option<Sampler>,
     launches: u64,
+    /// How many of those the device made.
+    children: u64,
+    has_compared_numbers: bool,
     selected: FxHashSet<u64>,
     recorded: u64,
     /// What has been touched from the first launch that was not selected on, since the last one that was.
@@ -107,6 +110,8 @@ impl<'a> Recorder<'a> {
             notifier: Notifier::new(notify),
             sampler: selection.samples.then(Sampler::default),
             launches: 0,
+            children: 0,
+            has_compared_numbers: false,
             selected: FxHashSet::default(),
             recorded: 0,
             skipped: None,
@@ -179,11 +184,26 @@ impl<'a> Recorder<'a> {
             Some(parent) => self.selected.contains(&parent.launch),
             None => self.selection.takes(launch, name, self.profiling == Some(true)),
         };
+        self.children += u64::from(launch.parent.is_some());
+        if selected && launch.parent.is_none() && self.selection.launches.is_some() {
+            self.compare_numbers_with_profiler();
+        }
         if selected {
             self.selected.insert(launch.id);
         }
         self.notifier.send(Notice::Launch { launch, name, selected });
         selected && self.has_output()
+    }
+
+    /// Nsight Compute does not count the launches of the device, so the same `--kernels` would take other kernels.
+    fn compare_numbers_with_profiler(&mut self) {
+        if self.children > 0 && !std::mem::replace(&mut self.has_compared_numbers, true) {
+            let (ours, theirs) = (self.launches, self.launches - self.children);
+            self.show(&format!(
+                "launch {ours} is launch {theirs} for `trace profile --kernels`, which does not count the kernels that \
+                 the device launches"
+            ));
+        }
     }
 
     /// Records a launch that [`Recorder::announce`] asked for, and says whether it is in the trace. `run` writes what
@@ -195,15 +215,41 @@ impl<'a> Recorder<'a> {
         device: &str,
         run: impl FnOnce(&mut KernelWriter<'_>) -> Result<KernelEnd>,
     ) -> Result<bool> {
+        self.record_amid_launches(launch, code, device, |kernel, _| run(kernel))
+    }
+
+    /// The same for a back end whose other processes go on meanwhile. `run` may announce their launches and give
+    /// warnings, but must keep their commands and kernels for later.
+    pub(crate) fn record_amid_launches(
+        &mut self,
+        launch: &Launch,
+        code: &Arc<Code>,
+        device: &str,
+        run: impl FnOnce(&mut KernelWriter<'_>, &mut Self) -> Result<KernelEnd>,
+    ) -> Result<bool> {
+        self.writer()?;
+        let mut writer = self.writer.take().ok_or_else(|| Error::new("a listing records no kernel"))?;
+        let is_recorded = self.write_kernel(&mut writer, launch, code, device, run);
+        self.writer = Some(writer);
+        is_recorded
+    }
+
+    fn write_kernel(
+        &mut self,
+        writer: &mut Writer,
+        launch: &Launch,
+        code: &Arc<Code>,
+        device: &str,
+        run: impl FnOnce(&mut KernelWriter<'_>, &mut Self) -> Result<KernelEnd>,
+    ) -> Result<bool> {
         let first_device = self.device.get_or_insert_with(|| device.to_owned()).clone();
         let skipped = self.skipped.take().into_iter().flat_map(|mut footprint| footprint.commands(launch.stream));
-        let writer = self.writer()?.ok_or_else(|| Error::new("a listing records no kernel"))?;
         for command in skipped {
             writer.command(&command)?;
         }
         writer.set_device(&first_device);
         let mut kernel = writer.begin_kernel(launch, code)?;
-        let mut caveats = match run(&mut kernel)? {
+        let mut caveats = match run(&mut kernel, self)? {
             KernelEnd::Whole(caveats) => caveats,
             KernelEnd::Lost(cause) => {
                 drop(kernel);
@@ -337,6 +383,22 @@ mod tests {
             }
         });
         assert_eq!(launches, [1, 2]);
+    }
+
+    #[test]
+    fn a_selection_by_number_after_a_child_says_what_the_profiler_would_call_it() {
+        let warnings = |launches: &str| {
+            let script = |recorder: &mut Recorder| {
+                for parent in [None, Some(1), Some(1), None, None] {
+                    let mut launch = Launch::default();
+                    launch.parent = parent.map(|launch| Parent { launch, block: 0, warp: 0, instructions: 1 });
+                    recorder.announce(&mut launch, "k");
+                }
+            };
+            listing(&Selection { launches: launches.parse().ok(), ..Selection::default() }, script).1
+        };
+        assert!(warnings("1").is_empty());
+        assert!(matches!(&warnings("4-5")[..], [only] if only.starts_with("launch 4 is launch 2 for `trace profile")));
     }
 
     #[test]

@@ -16,7 +16,7 @@ pub struct Selection {
     pub launches: Option<LaunchRanges>,
     /// Only kernels with such a name.
     pub names: Option<NamePattern>,
-    /// Only launches within such an NVTX range. The GPU back end sees no ranges.
+    /// Only launches within such an NVTX range.
     pub ranges: Option<RangePattern>,
     /// Only launches between `cudaProfilerStart` and `cudaProfilerStop`.
     pub profiler_region: bool,

@@ -32,6 +32,22 @@ struct Running<'a> {
     connected: RefCell<Vec<Pid>>,
 }
 
+/// The processes of a running program, as they connect and send.
+pub(crate) struct Clients<'a> {
+    listener: UnixListener,
+    running: &'a Running<'a>,
+}
+
+/// What [`Clients::wait`] has waited for.
+pub(crate) enum Event<'a> {
+    Connected(Socket<'a>),
+    /// The process at this position has sent something, or has gone.
+    Input(usize),
+    /// The program has ended, or a signal has come. A process that has ended may have left messages, and reading from
+    /// any other fails at once.
+    Over,
+}
+
 /// What a back end does with the processes that use CUDA.
 pub(crate) trait Service {
     /// The back end's state for one process. Its descriptor is that of its [`Socket`].
@@ -68,10 +84,21 @@ impl Server {
         service: &mut impl Service,
         recorder: &mut Recorder<'_>,
     ) -> Result<ExitStatus> {
+        self.run_with(command, signal_source, recorder, |clients, recorder| clients.serve_in_turn(service, recorder))
+    }
+
+    /// The same for a back end that decides by itself which process to `serve` when.
+    pub(crate) fn run_with(
+        self,
+        command: &mut Command,
+        signal_source: SignalSource<'_>,
+        recorder: &mut Recorder<'_>,
+        serve: impl FnOnce(Clients<'_>, &mut Recorder<'_>) -> Result<()>,
+    ) -> Result<ExitStatus> {
         let program = Program::start(command, signal_source)?;
         let running = Running { program, has_leftover: Cell::new(false), connected: RefCell::default() };
         // The sockets are closed after this, which tells the processes that use CUDA to end.
-        let served = running.program.watch(|| running.serve(self.listener, service, recorder));
+        let served = running.program.watch(|| serve(Clients { listener: self.listener, running: &running }, recorder));
         // An error that follows a signal is its effect: the signal also ends `nvdisasm`, for one.
         if running.program.signal().is_some() {
             return Ok(running.program.stop());
@@ -92,35 +119,54 @@ impl Server {
     }
 }
 
-impl Running<'_> {
-    fn serve(&self, listener: UnixListener, service: &mut impl Service, recorder: &mut Recorder<'_>) -> Result<()> {
-        let (mut processes, mut connected) = (Vec::new(), 0);
-        while self.program.signal().is_none() && self.program.status().is_none() {
-            let descriptors = processes.iter().map(AsFd::as_fd).chain([listener.as_fd()]);
+impl<'a> Clients<'a> {
+    /// Waits for a new process, or for the first of `processes` that has something to say.
+    pub(crate) fn wait(&self, processes: &[impl AsFd]) -> Result<Event<'a>> {
+        let program = &self.running.program;
+        while program.signal().is_none() && program.status().is_none() {
+            // The listener comes first, since a busy process may be waiting for the one that connects.
+            let descriptors = [self.listener.as_fd()].into_iter().chain(processes.iter().map(AsFd::as_fd));
             match wait_for(descriptors, PollFlags::IN, LOOK_INTERVAL) {
-                Some(index) if index < processes.len() => {
+                Some(0) => {
+                    let socket = Socket::accept(&self.listener, self.running);
+                    return socket.map(Event::Connected).context("cannot accept a process's connection");
+                }
+                Some(index) => return Ok(Event::Input(index - 1)),
+                None => program.collect_statuses(),
+            }
+        }
+        Ok(Event::Over)
+    }
+
+    /// Begins to stop the program. The processes that use CUDA flush their output and end at their next call. A script
+    /// must not see that, and go on to its next command.
+    pub(crate) fn terminate_the_others(&self) {
+        self.running.program.terminate_all_but(&self.running.connected.borrow());
+    }
+
+    fn serve_in_turn(self, service: &mut impl Service, recorder: &mut Recorder<'_>) -> Result<()> {
+        let (mut processes, mut connected) = (Vec::new(), 0);
+        loop {
+            match self.wait(&processes)? {
+                Event::Input(index) => {
                     // The process goes to the back, so that a busy one cannot starve the others.
                     let mut process = processes.remove(index);
                     let is_connected = service.serve(&mut process, recorder)?;
                     if recorder.stops_program() {
-                        // Those that use CUDA flush their output and end at their next call. A script must not see
-                        // that, and go on to its next command.
-                        self.program.terminate_all_but(&self.connected.borrow());
+                        self.terminate_the_others();
                         return Ok(());
                     }
                     if is_connected {
                         processes.push(process);
                     }
                 }
-                Some(_) => {
-                    let socket = Socket::accept(&listener, self).context("cannot accept a process's connection")?;
+                Event::Connected(socket) => {
                     processes.push(service.connect(socket, connected, recorder));
                     connected += 1;
                 }
-                None => self.program.collect_statuses(),
+                Event::Over => break,
             }
         }
-        // A process that has ended may have left messages. Reading from any other fails at once.
         for process in &mut processes {
             while service.serve(process, recorder)? {}
         }

@@ -63,12 +63,16 @@ fn calls_through_pointer(statement: &Statement) -> bool {
 impl Instruction {
     /// Reads one line of SASS, such as `@P0 LDG.E R0, [R2.64] ;`. Text alone gives no control bits.
     pub fn parse(pc: u32, text: &str) -> Option<Self> {
-        let statement = super::listing::statement(pc, text.trim_end().trim_end_matches(';'), 0)?;
-        Some(Self { control: None, ..statement.instruction(0) })
+        Some(Self { control: None, ..Statement::parse(pc, text)?.instruction(0) })
     }
 }
 
 impl Statement {
+    /// Reads one line of SASS, without its encoding.
+    pub fn parse(pc: u32, text: &str) -> Option<Self> {
+        super::listing::statement(pc, text.trim_end().trim_end_matches(';'), 0)
+    }
+
     fn instruction(&self, function: u32) -> Instruction {
         let opcode = Opcode::parse(&self.opcode);
         let mut instruction = Instruction {

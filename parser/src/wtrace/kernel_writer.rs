@@ -64,6 +64,17 @@ impl<'w> KernelWriter<'w> {
         self.push_detailed(WarpId { block, warp }, run, addresses, None)
     }
 
+    /// The same, with a `detail` for the last instruction of the run.
+    pub fn push_with_detail(
+        &mut self,
+        (block, warp): (u64, u32),
+        run: Run,
+        addresses: &[Addresses<'_>],
+        detail: &Detail,
+    ) -> Result<()> {
+        self.push_detailed(WarpId { block, warp }, run, addresses, Some(detail))
+    }
+
     fn push_detailed(
         &mut self,
         id: WarpId,

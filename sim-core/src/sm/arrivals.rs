@@ -115,7 +115,9 @@ impl Sm {
         if !mbarriers.has(offset) {
             out.tallies[kernel.slot].caveats.insert(Caveat::HopperUnit);
         }
-        let phase = if kernel.kernel.launch.records_waits {
+        // A GPU shows the parity that a warp asks for, and not the number of the phase.
+        let has_parity = warp.detail().is_some_and(|detail| !detail.values.is_empty());
+        let phase = if kernel.kernel.launch.records_waits && !has_parity {
             let is_own = |&&(number, _): &&(u8, u32)| lanes.iter().any(|lane| lane.number == usize::from(number));
             let Some(&(_, phases)) = warp.detail().and_then(|detail| detail.waits.iter().find(is_own)) else { return };
             Phase::Number(phases)

@@ -134,13 +134,6 @@ fn back_end(arguments: &Arguments) -> Result<BackEnd> {
     let gpu = || GpuBackEnd::prepare(arguments.nvbit.folder().as_deref(), doctor::announce_build);
     Ok(match (arguments.device, &arguments.gpu) {
         (Device::Cpu, _) => cpu,
-        (Device::Gpu, _) if arguments.nvtx_range.is_some() => {
-            bail!(Usage("--nvtx-range needs the CPU back end; on a GPU, use --profiler-region".into()))
-        }
-        (Device::Auto, None) if arguments.nvtx_range.is_some() => {
-            io::note("using the CPU back end, since only it records NVTX ranges");
-            cpu
-        }
         (Device::Gpu, _) if arguments.sample => {
             bail!(Usage("--sample needs the CPU back end; on a GPU, record all and use `replay --sample`".into()))
         }

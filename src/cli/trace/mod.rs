@@ -1,6 +1,7 @@
 //! The `trace` command: its command line, and the dispatch to capture and to the subcommands.
 
 mod capture;
+mod compare;
 mod convert;
 mod doctor;
 mod inspect;
@@ -40,6 +41,7 @@ struct Arguments {
 enum Action {
     Convert(convert::Arguments),
     Inspect(inspect::Arguments),
+    Compare(compare::Arguments),
     Doctor(doctor::Arguments),
     Profile(profile::Arguments),
     /// Print the completion script for a shell
@@ -62,6 +64,7 @@ fn act(action: Action) -> Result<ExitCode> {
     match action {
         Action::Convert(arguments) => convert::run(&arguments)?,
         Action::Inspect(arguments) => inspect::run(&arguments)?,
+        Action::Compare(arguments) => return compare::run(&arguments),
         Action::Doctor(arguments) => return doctor::run(&arguments),
         Action::Profile(arguments) => return profile::run(&arguments),
         Action::Completions { shell } => cli::print_completions(shell, Arguments::command())?,

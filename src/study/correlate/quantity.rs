@@ -128,6 +128,8 @@ pub(super) const QUANTITIES: [Quantity; 15] = [
         &[
             Metric("dram__sectors_read.sum"),
             Bytes("dram__bytes_read.sum"),
+            Metric("dram__sectors_op_read.sum"),
+            Bytes("dram__bytes_op_read.sum"),
             Metric("dram__read_sectors"),
             Metric("dram_read_transactions"),
             Metric("DRAM_Rd"),
@@ -139,6 +141,8 @@ pub(super) const QUANTITIES: [Quantity; 15] = [
         &[
             Metric("dram__sectors_write.sum"),
             Bytes("dram__bytes_write.sum"),
+            Metric("dram__sectors_op_write.sum"),
+            Bytes("dram__bytes_op_write.sum"),
             Metric("dram__write_sectors"),
             Metric("dram_write_transactions"),
             Metric("DRAM_Wr"),

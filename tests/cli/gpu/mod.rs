@@ -1,6 +1,9 @@
 //! The GPU back end without a GPU: the real tool, built by `trace` against the mock NVBit and driver in `mock/`.
 
+mod kit;
+mod ranks;
 mod ring;
+mod script;
 mod sites;
 mod tool;
 
@@ -79,8 +82,12 @@ impl Capture {
         (output, messages)
     }
 
+    fn path(&self) -> PathBuf {
+        self.folder.path().join("run.wtrace")
+    }
+
     fn trace(&self) -> Trace {
-        Trace::open(self.folder.path().join("run.wtrace")).unwrap()
+        Trace::open(self.path()).unwrap()
     }
 }
 

@@ -1,167 +1,230 @@
-//! Site selection. The mock GPU executes what the CPU back end recorded for a workload, but only the probes that
+//! Site selection. The mock GPU executes what the CPU back end recorded for a program, but only the probes that
 //! `trace` inserted report anything. Their records must expand to the whole trace.
 
-use std::fs::{self, File};
-use std::io::{BufWriter, Write};
+use std::fs;
 use std::path::Path;
 
-use warpline_parser::{Addresses, Batch, Code, Instruction, Kernel, Run, Trace, WarpReader, sass};
+use warpline_parser::{Code, Detail, Dim3, Instruction, Kernel, Launch, Mask, Run, Trace};
 
-use super::{Capture, kernels, mock_program};
-use crate::support::cpu::HOPPER_WORKLOADS;
+use super::kernels;
+use super::script::{Piece, Script, pieces};
+use crate::support::commands::replay;
+use crate::support::cpu::{self, HOPPER_WORKLOADS, WORKLOADS, check};
 use crate::support::cuda::{Toolkit, workload};
-use crate::support::repository;
+use crate::support::warps::warps;
 
-/// The input of `script` in `mock/program.cpp`.
-struct Script(BufWriter<File>);
+/// A program as the CPU back end records it, and as the GPU back end records the mock's run of that.
+struct Both {
+    on_cpu: cpu::Capture,
+    on_gpu: Script,
+    messages: String,
+}
 
-impl Script {
-    fn numbers(&mut self, numbers: &[u64]) {
-        numbers.iter().for_each(|number| self.0.write_all(&number.to_le_bytes()).unwrap());
+impl Both {
+    fn new(program: &Path, arguments: &[&str]) -> Self {
+        let (on_cpu, mut on_gpu) = (cpu::Capture::new(&mut Toolkit::Cuda13.trace(), program, arguments), Script::new());
+        assert_eq!(on_cpu.status, Some(0), "{}", on_cpu.stderr);
+        let full = kernels(Trace::open(on_cpu.path()).unwrap());
+        full.iter().for_each(|kernel| on_gpu.kernel(kernel, program));
+        let messages = on_gpu.run();
+        let expanded = kernels(on_gpu.capture.trace());
+        assert_eq!(full.len(), expanded.len(), "{}: {messages}", program.display());
+        full.iter().zip(&expanded).for_each(|(full, expanded)| assert_same(full, expanded));
+        Self { on_cpu, on_gpu, messages }
     }
 
-    fn text(&mut self, text: &str) {
-        self.numbers(&[text.len() as u64]);
-        self.0.write_all(text.as_bytes()).unwrap();
-    }
-
-    fn kernel(&mut self, kernel: &Kernel, cubin: &Path) {
-        let functions: Vec<_> = kernel.code.instructions.chunk_by(|a, b| a.function == b.function).collect();
-        self.numbers(&[kernel.launch.grid.volume(), kernel.launch.block.volume(), functions.len() as u64]);
-        for function in functions {
-            self.text(if function[0].function == 0 { &kernel.code.name } else { "callee" });
-            self.text(cubin.to_str().unwrap());
-            self.numbers(&[function.len() as u64]);
-            function.iter().for_each(|instruction| self.text(&instruction.to_string()));
-        }
-        for n in 0..kernel.blocks.count() {
-            let block = kernel.blocks.open(n).unwrap();
-            for (warp, mut reader) in (0..).zip(block.warps) {
-                self.warp([block.index, warp], &Warp::read(&mut *reader, &kernel.code), &kernel.code);
-            }
-        }
-        self.numbers(&[0]);
-    }
-
-    fn warp(&mut self, [block, number]: [u64; 2], warp: &Warp, code: &Code) {
-        let mut operands = warp.operands.iter();
-        for (position, run) in warp.runs.iter().enumerate() {
-            let first = &code.instructions[run.first as usize];
-            // A trace lacks the lanes that a guard turned off. They show in the instruction after it.
-            let next = warp.runs.get(position + 1).filter(|next| first.guard.is_some() && next.first == run.first + 1);
-            let active = run.mask.0 | next.map_or(0, |next| next.mask.0);
-            let count = if run.mask.is_empty() { 0 } else { probed_operands(first) };
-            self.numbers(&[run.length.into(), first.function.into(), (first.pc / 16).into(), block, number]);
-            self.numbers(&[active.into(), run.mask.0.into(), count as u64]);
-            operands.by_ref().take(count).for_each(|operand| self.numbers(operand));
-        }
+    /// The model's cycles for the first kernel of the GPU back end, over those for that of the CPU back end.
+    fn ratio_of_cycles(&self) -> f64 {
+        let cycles = |path: &Path| replay(path).kernels()[0]["cycles"].as_f64().unwrap();
+        cycles(&self.on_gpu.capture.path()) / cycles(&self.on_cpu.path())
     }
 }
 
-/// NVBit gives no addresses for `LDC`.
-fn probed_operands(instruction: &Instruction) -> usize {
-    if instruction.opcode.starts_with("LDC") { 0 } else { instruction.address_operands.into() }
-}
-
-/// One warp, cut into runs that start at each instruction with a guard or an address, and after each guard.
-#[derive(Default, PartialEq)]
-struct Warp {
-    runs: Vec<Run>,
-    /// Whether it is strided, the stride, the base, and any deltas.
-    operands: Vec<Vec<u64>>,
-}
-
-impl Warp {
-    fn read(reader: &mut dyn WarpReader, code: &Code) -> Self {
-        let (mut warp, mut batch) = (Self::default(), Batch::default());
-        while reader.read_more(&mut batch).unwrap() {
-            for run in batch.runs() {
-                (run.first..run.first + run.length)
-                    .for_each(|index| warp.push(Run { first: index, length: 1, ..*run }, code));
-            }
-            let operands =
-                batch.instructions(code).flat_map(|step| step.addresses().take(probed_operands(step.instruction)));
-            warp.operands.extend(operands.map(|operand| match operand {
-                Addresses::Strided { base, stride } => vec![1, stride as u64, base],
-                Addresses::Deltas { base, deltas } => {
-                    [0, 0, base].into_iter().chain(deltas.iter().map(|&d| d as u64)).collect()
-                }
-            }));
-        }
-        warp
+/// Leaves in a piece's detail only what both back ends record alike.
+fn comparable(mut piece: Piece, code: &Code, uses_tma: bool) -> Piece {
+    let (opcode, detail) = (&code.instructions[piece.run.first as usize].opcode, piece.detail.take().unwrap_or_default());
+    let mut kept = Detail::default();
+    if !opcode.contains("PHASECHK") && !(uses_tma && opcode.starts_with("SYNCS.ARRIVE")) {
+        let of_lanes = |values: &Vec<u64>| piece.run.mask.lanes().map(|lane| values[lane % values.len()]).collect();
+        kept.values = detail.values.iter().map(of_lanes).collect();
     }
-
-    fn push(&mut self, step: Run, code: &Code) {
-        let at = |index: u32| &code.instructions[index as usize];
-        let is_plain = at(step.first).guard.is_none() && probed_operands(at(step.first)) == 0 && at(step.first).pc > 0;
-        match self.runs.last_mut() {
-            Some(last)
-                if is_plain
-                    && (last.first + last.length, last.mask) == (step.first, step.mask)
-                    && at(last.first).guard.is_none() =>
-            {
-                last.length += 1;
-            }
-            _ => self.runs.push(step),
-        }
-    }
+    kept.cache_policy = if detail.transfers.is_some() { 0 } else { detail.cache_policy };
+    piece.detail = (kept != Detail::default()).then(|| Box::new(kept));
+    piece
 }
 
-fn assert_same(name: &str, full: &Kernel, expanded: &Kernel) {
+fn assert_same(full: &Kernel, expanded: &Kernel) {
+    let name = &full.code.name;
     let essence = |at: &Instruction| (at.pc, at.function, at.text.clone(), at.control.filter(|_| at.function == 0));
     let [ours, theirs] =
         [full, expanded].map(|kernel| kernel.code.instructions.iter().map(essence).collect::<Vec<_>>());
     assert_eq!((ours, full.blocks.count()), (theirs, expanded.blocks.count()), "{name}");
+    let uses_tma = full.code.instructions.iter().any(|at| ["UTMALDG", "UBLKCP"].iter().any(|it| at.opcode.contains(it)));
     for n in 0..full.blocks.count() {
-        let [ours, theirs] = [full, expanded].map(|kernel| kernel.blocks.open(n).unwrap().warps);
-        for (warp, (mut ours, mut theirs)) in ours.into_iter().zip(theirs).enumerate() {
-            let (ours, theirs) = (Warp::read(&mut *ours, &full.code), Warp::read(&mut *theirs, &expanded.code));
-            let difference = ours.runs.iter().zip(&theirs.runs).find(|(ours, theirs)| ours != theirs);
+        let [ours, theirs] = [full, expanded].map(|kernel| {
+            let warps = kernel.blocks.open(n).unwrap().warps.into_iter();
+            warps.map(|mut warp| {
+                // A detail that is not compared must not cut a piece.
+                let mut joined: Vec<Piece> = Vec::new();
+                for piece in pieces(&mut *warp, &kernel.code).into_iter().map(|it| comparable(it, &kernel.code, uses_tma)) {
+                    match joined.last_mut() {
+                        Some(Piece { run, .. })
+                            if (run.first + run.length, run.mask) == (piece.run.first, piece.run.mask)
+                                && piece.operands.is_empty()
+                                && piece.detail.is_none() =>
+                        {
+                            run.length += piece.run.length;
+                        }
+                        _ => joined.push(piece),
+                    }
+                }
+                joined
+            })
+        });
+        for (warp, (ours, theirs)) in ours.zip(theirs).enumerate() {
+            let difference = ours.iter().zip(&theirs).find(|(ours, theirs)| ours != theirs);
             assert!(ours == theirs, "{name}, launch {}, block {n}, warp {warp}: {difference:x?}", full.launch.id);
         }
     }
 }
 
-/// The program's cubin with this kernel in it.
-fn cubin_with(program: &Path, kernel: &str) -> Vec<u8> {
-    let bytes = fs::read(program).unwrap();
-    let starts = (0..bytes.len()).step_by(8).filter(|&at| bytes[at..].starts_with(b"\x7fELF\x02\x01\x01"));
-    let mut cubins = starts.filter_map(|at| sass::Cubin::parse(bytes[at..].to_vec()).ok());
-    cubins.find(|cubin| cubin.kernel(kernel).is_some()).unwrap().bytes().to_vec()
-}
-
-fn prove(name: &str) {
-    let (program, mut capture) = (workload(Toolkit::Cuda13, name, &[90]), Capture::new(&[]));
-    let [full, cubin, script] = ["full.wtrace", "cubin", "script"].map(|file| capture.folder.path().join(file));
-    let on_cpu =
-        Toolkit::Cuda13.trace().args(["--device", "cpu", "-o"]).arg(&full).arg("--").arg(&program).output().unwrap();
-    assert!(on_cpu.status.success(), "{name}: {}", String::from_utf8_lossy(&on_cpu.stderr));
-    let full = kernels(Trace::open(full).unwrap());
-    fs::write(&cubin, cubin_with(&program, &full[0].code.name)).unwrap();
-    let mut writer = Script(BufWriter::new(File::create(&script).unwrap()));
-    full.iter().for_each(|kernel| writer.kernel(kernel, &cubin));
-    writer.0.flush().unwrap();
-
-    capture.command.arg(mock_program()).arg("script").stdin(File::open(script).unwrap());
-    let (output, messages) = capture.run();
-    assert!(output.status.success() && !messages.contains("may be incomplete"), "{name}: {messages}");
-    assert_eq!(messages.contains("malloc and free is in the driver"), name == "device_malloc", "{name}: {messages}");
-    assert_eq!(messages.contains("kernels that the device launches"), name == "child_launch", "{name}: {messages}");
-    let expanded = kernels(capture.trace());
-    assert_eq!(full.len(), expanded.len(), "{name}");
-    let has_caveats =
-        expanded.iter().any(|kernel| kernel.launch.caveats().any(|text| !text.contains("no control bits")));
-    assert_eq!(has_caveats, name == "child_launch", "{name}: {messages}");
-    full.iter().zip(&expanded).for_each(|(full, expanded)| assert_same(name, full, expanded));
+#[test]
+fn the_chosen_sites_expand_to_the_full_trace_of_every_workload() {
+    for name in WORKLOADS.into_iter().chain(HOPPER_WORKLOADS) {
+        let both = Both::new(&workload(Toolkit::Cuda13, name, &[90]), &[]);
+        let expected: &[&str] = match name {
+            "device_malloc" => &["malloc and free is in the driver"],
+            "child_launch" => &["kernels that the device launches"],
+            "attention" | "fp8_gemm" | "hopper_gemm" | "tma_copy" => &["uses TMA"],
+            _ => &[],
+        };
+        let warnings = both.messages.lines().filter(|line| line.contains("warning") && !line.contains("control bits"));
+        let warnings: Vec<_> = warnings.collect();
+        let is_expected = warnings.len() == expected.len() && warnings.iter().zip(expected).all(|(a, b)| a.contains(b));
+        assert!(is_expected, "{name}: {warnings:?}");
+        if name == "cluster_reduce" {
+            assert!((0.95..1.05).contains(&both.ratio_of_cycles()), "{}", both.ratio_of_cycles());
+        } else if name == "tma_copy" {
+            // Its mbarriers must not wait for the bytes of transfers that the trace lacks.
+            assert!(both.ratio_of_cycles() < 1.0, "{}", both.ratio_of_cycles());
+        }
+    }
 }
 
 #[test]
-fn the_chosen_sites_expand_to_the_full_trace_of_every_workload() {
-    let sources =
-        fs::read_dir(repository().join("trace-samples/apps")).unwrap().map(|entry| entry.unwrap().file_name());
-    let names = sources.filter_map(|file| Some(file.to_str()?.strip_suffix(".cu")?.to_owned()));
-    // The GPU back end has no probes for TMA and mbarriers.
-    let names: Vec<_> = names.filter(|name| !HOPPER_WORKLOADS.contains(&name.as_str())).collect();
-    assert!(names.len() >= 17);
-    names.iter().for_each(|name| prove(name));
+fn locks_and_flags_take_as_long_as_from_the_cpu_back_end() {
+    let program = check(Toolkit::Cuda13, "waits", &[90]);
+    for kernel in ["spin_lock", "lock_with_backoff", "ticket_lock", "flags"] {
+        let both = Both::new(&program, &[kernel, "16", "32"]);
+        assert!((0.9..1.1).contains(&both.ratio_of_cycles()), "{kernel}: {}", both.ratio_of_cycles());
+        assert!(both.messages.contains("its waits were inferred"), "{}", both.messages);
+    }
+}
+
+/// A kernel of one warp in each block, whose first lane executes the instructions at the given indices, block by block
+/// in the order of `turns`. Every access is to one word. Gives the capture's messages, and the kernel.
+fn scripted(architecture: u32, sass: &[&str], turns: &[(u64, &[i32])]) -> (String, Kernel) {
+    let instructions = (0..).step_by(16).zip(sass).map(|(pc, text)| Instruction::parse(pc, text).unwrap());
+    let (code, mut script) = (Code::new("k", architecture, instructions.collect()), Script::new());
+    let blocks = turns.iter().map(|&(block, _)| block as u32 + 1).max().unwrap();
+    script.begin_kernel(&Launch::new(1, Dim3::new(blocks, 1, 1), Dim3::new(1, 1, 1)), &code, Path::new(""));
+    for &(block, indices) in turns {
+        // A negative index stands for an instruction whose guard is false.
+        for &index in indices {
+            let run = Run { first: index.unsigned_abs(), length: 1, mask: Mask((index >= 0).into()) };
+            let operands = vec![vec![1, 0, 0x400]; code.instructions[run.first as usize].address_operands.into()];
+            script.piece([block, 0], &Piece { run, operands, detail: None }, Mask(1), &code);
+        }
+    }
+    script.end_kernel();
+    let messages = script.run();
+    (messages, kernels(script.capture.trace()).remove(0))
+}
+
+/// The indices that each warp executed, in the notation of [`scripted`].
+fn paths(kernel: &Kernel) -> Vec<Vec<i32>> {
+    let signed = |index: u32, mask: Mask| if mask.is_empty() { -(index as i32) } else { index as i32 };
+    warps(kernel).map(|(.., steps)| steps.iter().map(|step| signed(step.index, step.mask)).collect()).collect()
+}
+
+/// For each detail of a block: the writes that it waits for, whether it signals, and its pause.
+fn details(kernel: &Kernel, block: u64) -> Vec<(u32, bool, u64)> {
+    let pieces = pieces(&mut *kernel.blocks.open(block).unwrap().warps[0], &kernel.code);
+    let brief = |it: Box<Detail>| (it.waits.first().map_or(0, |wait| wait.1), it.signals.0 == 1, it.pause_nanoseconds);
+    pieces.into_iter().filter_map(|piece| piece.detail).map(brief).collect()
+}
+
+#[test]
+fn failed_polls_are_dropped_and_the_last_one_waits_for_the_release() {
+    let lock = [
+        "ATOMG.E.CAS.STRONG.GPU PT, R0, [R2], R4, R5",
+        "ISETP.NE.AND P0, PT, R0, RZ, PT",
+        "@P0 NANOSLEEP 0x40",
+        "@P0 BRA 0x0",
+        "STG.E.STRONG.GPU [R2.64], RZ",
+        "EXIT",
+    ];
+    let (fail, take): (&[i32], &[i32]) = (&[0, 1, 2, 3], &[0, 1, -2, -3]);
+    let turns = [(1, take), (0, fail), (0, fail), (1, &[4, 5]), (0, fail), (0, take), (0, &[4, 5])];
+    let (_, kernel) = scripted(90, &lock, &turns);
+    assert_eq!(paths(&kernel), [[0, 1, -2, -3, 4, 5]; 2]);
+    assert_eq!(details(&kernel, 1), [(0, true, 0), (0, true, 0)]);
+    assert_eq!(details(&kernel, 0), [(2, true, 0x40), (0, true, 0)]);
+    assert!(kernel.launch.records_waits);
+}
+
+#[test]
+fn a_wait_for_an_mbarrier_that_timed_out_is_dropped_but_a_loop_that_counts_is_not() {
+    let wait = ["SYNCS.PHASECHK.TRANS64.TRYWAIT P0, [UR4], RZ", "@!P0 BRA 0x0", "EXIT"];
+    let (messages, kernel) = scripted(90, &wait, &[(0, &[0, 1, 0, 1, 0, -1, 2])]);
+    assert_eq!(paths(&kernel), [[0, -1, 2]]);
+    assert!(!messages.contains("inferred"), "{messages}");
+
+    let count =
+        ["LDG.E.STRONG.GPU R0, [R2.64]", "IADD3 R4, R4, 0x1, RZ", "ISETP.NE.AND P0, PT, R0, RZ, PT", "@P0 BRA 0x0", "EXIT"];
+    let rounds = [0, 1, 2, 3, 0, 1, 2, -3, 4];
+    assert_eq!(paths(&scripted(90, &count, &[(0, &rounds)]).1), [rounds]);
+}
+
+#[test]
+fn a_relative_call_gets_no_probe_on_ampere() {
+    let exit_by_call = ["MOV R0, RZ", "ISETP.NE.AND P0, PT, R0, RZ, PT", "@!P0 CALL.REL.NOINC 0x40", "BRA 0x10", "EXIT"];
+    let path = [0, 1, -2, 3, 1, 2, 4];
+    let (messages, kernel) = scripted(86, &exit_by_call, &[(0, &path)]);
+    assert_eq!((paths(&kernel), messages.contains("cannot watch")), (vec![path.to_vec()], false));
+
+    let after_a_branch = ["MOV R0, RZ", "@P0 BRA 0x30", "CALL.REL.NOINC 0x30", "EXIT"];
+    let (messages, kernel) = scripted(80, &after_a_branch, &[(0, &[0, -1, 2, 3])]);
+    assert_eq!((paths(&kernel), messages.contains("cannot watch")), (vec![vec![0, -1, 3]], true));
+    assert_eq!(paths(&scripted(90, &after_a_branch, &[(0, &[0, -1, 2, 3])]).1), [[0, -1, 2, 3]]);
+}
+
+#[test]
+fn indexed_constants_and_cache_policies_are_those_of_the_cpu_back_end() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = folder.path().join("hints.cu");
+    let text = r#"
+        __constant__ int table[64];
+        __global__ void look_up(int* words) {
+            unsigned long long policy;
+            asm("createpolicy.fractional.L2::evict_last.b64 %0, 1.0;" : "=l"(policy));
+            int word = words[threadIdx.x];
+            asm volatile("st.global.L2::cache_hint.u32 [%0], %1, %2;" ::"l"(words + threadIdx.x),
+                         "r"(table[word + threadIdx.x % 5]), "l"(policy));
+        }
+        int main() {
+            int* words;
+            cudaMalloc(&words, 256), cudaMemset(words, 0, 256);
+            look_up<<<1, 64>>>(words);
+            return cudaDeviceSynchronize();
+        }"#;
+    fs::write(&source, text).unwrap();
+    let both = Both::new(&Toolkit::Cuda13.compile(source.to_str().unwrap(), &[90], &[]), &[]);
+    let kernel = kernels(both.on_gpu.capture.trace()).remove(0);
+    let pieces = pieces(&mut *kernel.blocks.open(0).unwrap().warps[0], &kernel.code);
+    let opcode = |piece: &&Piece| &kernel.code.instructions[piece.run.first as usize].opcode;
+    let offsets = pieces.iter().find(|piece| opcode(piece) == "LDC" && !piece.operands.is_empty()).unwrap().addresses(0);
+    assert_eq!(offsets[..6], [0, 4, 8, 12, 16, 0]);
+    let with_policy: Vec<_> = pieces.iter().filter(|piece| piece.detail.is_some()).map(|it| opcode(&it)).collect();
+    assert_eq!(with_policy, ["STG.E"]);
 }

@@ -5,7 +5,7 @@ use std::fs;
 use std::os::unix::process::ExitStatusExt;
 
 use rustix::process::Signal;
-use warpline_parser::{AccessProperty, Command, CopyKind, Dim3, EventId, Kernel, Mask, StreamId};
+use warpline_parser::{AccessProperty, Command, CopyKind, Dim3, EventId, Kernel, Mask, NvtxRange, StreamId};
 
 use super::{Capture, MOCK, kernels, mock_program, trace_with};
 use crate::support::processes::{Background, after, send};
@@ -16,7 +16,7 @@ const DEVICE_MEMORY: u64 = 0x70_0000_0000;
 const PINNED_MEMORY: u64 = 0x60_0000_0000;
 
 /// Captures one of the mock's programs, which must run to its end with its standard output untouched.
-fn capture(options: &[&str], program: &str) -> (Capture, String) {
+pub(super) fn capture(options: &[&str], program: &str) -> (Capture, String) {
     let mut capture = Capture::new(options);
     capture.command.arg(mock_program()).arg(program);
     let (output, messages) = capture.run();
@@ -25,7 +25,7 @@ fn capture(options: &[&str], program: &str) -> (Capture, String) {
 }
 
 /// Checks that each kernel holds just what `straight_kernel` executes, and gives their numbers and names.
-fn verified(kernels: &[Kernel]) -> Vec<String> {
+pub(super) fn verified(kernels: &[Kernel]) -> Vec<String> {
     for kernel in kernels {
         assert_eq!(kernel.blocks.count(), kernel.launch.grid.volume());
         for (block, warp, steps) in warps(kernel) {
@@ -54,22 +54,81 @@ fn every_way_to_launch_is_recorded_or_warned_of() {
         assert_eq!((&*code.files[0], code.instructions[2].line.unwrap().line), ("/src/mock.cu", 3));
     }
     assert_eq!(capture.trace().device(), Some("Mock GPU"));
-    assert!(messages.contains("warning: kernels launched by cuLaunchGrid are not in the trace"), "{messages}");
+    for call in ["cuLaunchGrid", "cuSubgridScheduleLaunch"] {
+        assert!(messages.contains(&format!("warning: kernels launched by {call} are not in the trace")), "{messages}");
+    }
     assert!(messages.contains("warning: NVBit has no cubin for plain"), "{messages}");
 }
 
 #[test]
+fn a_launch_has_its_carve_out_and_its_ranges() {
+    let describe = |Kernel { launch, .. }: &Kernel| {
+        (launch.carveout_percent, launch.is_programmatic, NvtxRange::path(&launch.ranges))
+    };
+    let all: Vec<_> = kernels(capture(&[], "attributes").0.trace()).iter().map(describe).collect();
+    let expected = [(None, false, ""), (Some(50), false, "outer"), (Some(100), false, "outer/inner"), (Some(25), true, "outer")];
+    assert_eq!(all, expected.map(|(carveout, is_programmatic, path)| (carveout, is_programmatic, path.to_owned())));
+    assert_eq!(verified(&kernels(capture(&["--nvtx-range=inner"], "attributes").0.trace())), ["3 preferring"]);
+}
+
+#[test]
+fn a_kernel_runs_in_the_context_of_its_stream() {
+    let kernels = kernels(capture(&[], "other-context").0.trace());
+    assert_eq!(verified(&kernels), ["1 here", "2 there"]);
+    assert_ne!(kernels[0].launch.context, kernels[1].launch.context);
+}
+
+#[test]
+fn a_kernel_that_is_not_selected_runs_no_probes_that_it_shares() {
+    let kernels = kernels(capture(&["--kernel-name", "wanted"], "shared-callee").0.trace());
+    // Four warps run four instructions, and one calls a function of one.
+    let sizes = kernels.iter().map(|it| (it.launch.id, it.code.instructions.len(), it.blocks.warp_instructions()));
+    assert_eq!(sizes.collect::<Vec<_>>(), [(1, 5, 17), (3, 5, 17), (6, 5, 17)]);
+}
+
+#[test]
 fn a_graphs_kernels_are_told_apart_though_they_run_at_once() {
-    let (all, messages) = capture(&[], "graph");
-    let expected = ["2 left", "3 right", "4 left", "5 left", "6 left", "7 right", "8 left", "9 left"];
+    let (all, _) = capture(&[], "graph");
+    let expected = ["1 beside", "2 left", "3 right", "4 left", "5 left", "6 left", "7 right", "8 left", "9 left"];
     assert_eq!(verified(&kernels(all.trace())), expected);
-    let is_doubted = |kernel: &Kernel| kernel.launch.caveats().any(|caveat| caveat.contains("graph"));
-    assert!(kernels(all.trace()).iter().all(|kernel| is_doubted(kernel) != matches!(kernel.launch.id, 5 | 9)));
-    assert!(messages.contains("warning: launch 1 (beside) is not in the trace"), "{messages}");
+    assert!(kernels(all.trace()).iter().all(|kernel| kernel.launch.caveats().all(|text| !text.contains("graph"))));
     assert!(!all.trace().any(|command| matches!(command, Ok(Command::Memset { .. }))), "a captured call does not run");
 
     let (some, _) = capture(&["--kernels", "3,6"], "graph");
     assert_eq!(verified(&kernels(some.trace())), ["3 right", "6 left"]);
+}
+
+#[test]
+fn the_edges_of_a_graph_become_streams_and_events() {
+    let (capture, _) = capture(&[], "diamond");
+    assert_eq!(verified(&kernels(capture.trace())), ["1 left", "2 right", "3 swapped", "4 right"]);
+    let describe = |command| match command {
+        Command::Launch(Kernel { launch, code, .. }) => {
+            Some(format!("{} {}/{} in {}", code.name, launch.grid.x, launch.blocks_per_cluster(), launch.stream.0))
+        }
+        Command::Memset { bytes, stream, .. } => Some(format!("set {bytes} in {}", stream.0)),
+        Command::Copy { kind, bytes, stream, .. } => Some(format!("{kind:?} {bytes} in {}", stream.0)),
+        Command::RecordEvent { event, stream } => Some(format!("record {} in {}", event.0, stream.0)),
+        Command::WaitEvent { event, stream } => Some(format!("await {} in {}", event.0, stream.0)),
+        _ => None,
+    };
+    let launch = |left: &str| {
+        format!(
+            "record 2 in 1, {left}/2 in 1, await 2 in 2, right 2/1 in 2, record 3 in 2, await 3 in 1, \
+             DeviceToHost 32 in 1, record 1 in 1"
+        )
+    };
+    let commands: Vec<_> = capture.trace().map(Result::unwrap).filter_map(describe).collect();
+    assert_eq!(commands.join(", "), format!("set 64 in 1, {}, {}", launch("left 2"), launch("swapped 4")));
+}
+
+#[test]
+fn the_kernels_under_a_condition_are_recorded_with_a_caveat() {
+    let (capture, messages) = capture(&[], "conditional");
+    let kernels = kernels(capture.trace());
+    assert_eq!(verified(&kernels), ["1 first", "2 second", "3 third"]);
+    assert!(kernels.iter().all(|kernel| kernel.launch.caveats().any(|text| text.contains("in its graph"))));
+    assert!(messages.contains("warning: a graph's conditions"), "{messages}");
 }
 
 #[test]
@@ -87,6 +146,10 @@ fn copies_memsets_and_events_keep_their_order_and_streams() {
         Command::WaitEvent { event, stream: per_thread },
         Command::Copy { kind: CopyKind::DeviceToHost, destination: 0, source: buffer, bytes: 16, stream },
         Command::SynchronizeStream(stream),
+        Command::Memset { destination: buffer, bytes: 60, stream },
+        // The two queries that succeed.
+        Command::SynchronizeStream(stream),
+        Command::SynchronizeEvent(event),
         Command::SynchronizeEvent(event),
         Command::AllocateHost { address: PINNED_MEMORY, bytes: 256 },
         Command::Copy { kind: CopyKind::DeviceToHost, destination: pinned, source: buffer, bytes: 256, stream },
@@ -98,7 +161,10 @@ fn copies_memsets_and_events_keep_their_order_and_streams() {
     ];
     let recorded: Vec<_> = capture.trace().map(Result::unwrap).collect();
     assert_eq!(format!("{recorded:#?}"), format!("{expected:#?}"));
-    assert!(messages.contains("warning: calls of cuMemcpy3D_v2 are not in the trace"), "{messages}");
+    for call in ["cuMemcpyAtoH_v2", "cuCtxWaitEvent", "cuStreamWaitValue32_v2"] {
+        assert!(messages.contains(&format!("warning: calls of {call} are not in the trace")), "{messages}");
+    }
+    assert!(messages.contains("which SMs a green context has"), "{messages}");
     assert!(messages.contains("warning: the program launched no kernel"), "{messages}");
 }
 
@@ -191,6 +257,8 @@ fn what_is_missing_is_named_before_the_program_starts() {
         ("MOCK_DRIVER", "empty", "it finds no GPU"),
         ("MOCK_DRIVER", "old", "no GPU of sm_70 or newer"),
         ("MOCK_DRIVER", "hang", "does not work on Mock GPU (sm_90)"),
+        ("MOCK_DRIVER", "untagged", "0 of 2 launches were recorded"),
+        ("MOCK_DRIVER", "misplaced", "with the wrong lanes or addresses"),
         ("NVBIT_DIR", "", "NVBit was not given"),
         ("NVBIT_DIR", ".", "has no core/nvbit.h"),
     ];
@@ -208,6 +276,15 @@ fn what_is_missing_is_named_before_the_program_starts() {
             "{report}"
         );
     }
+}
+
+#[test]
+fn the_tool_needs_no_shared_libstdcxx() {
+    let report = String::from_utf8(trace_with(&MOCK).arg("doctor").output().unwrap().stdout).unwrap();
+    let tool = report.lines().find_map(|line| line.split_once("built as ")).unwrap().1;
+    let bytes = fs::read(tool).unwrap();
+    let needs = |library: &str| bytes.windows(library.len()).any(|name| name == library.as_bytes());
+    assert!(needs("libcuda.so.1\0") && !needs("libstdc++.so.6\0"));
 }
 
 #[test]

@@ -4,129 +4,140 @@ use rustc_hash::FxHashMap;
 use warpline_parser::{Addresses, KernelWriter, Launch, Mask, Run, WARP_SIZE};
 
 use super::doubts::Doubts;
-use super::functions::{Linked, Probe};
-use super::record::{Record, Tag};
+use super::functions::{Linked, Probe, Site};
+use super::items::{Item, MAX_ITEMS, Step};
+use super::record::Record;
+use super::waits::Waits;
 use crate::error::{Error, Result};
-use crate::recorder::Caveat;
+use crate::recorder::{Caveat, KernelEnd};
 
 pub(super) struct Expander<'a, 'w> {
     writer: &'a mut KernelWriter<'w>,
     launch: &'a Launch,
     kernel: &'a Linked,
-    probes: &'a [Probe],
+    /// Present if the kernel's warps may wait for each other. All steps then pass through it.
+    waits: Option<Waits<'a>>,
     /// The threads of each open block that have exited. Closing blocks as they end keeps memory flat.
     exited: FxHashMap<u64, u64>,
     /// Which blocks have ended. A kernel in a graph's loop runs them again, and only the first time is recorded.
     ended: Vec<bool>,
-    /// For each warp inside an `LDGSTS`, the first operand by lane: the lanes may regroup between the two probes.
-    first_operands: FxHashMap<(u64, u32), FirstOperand>,
+    /// The items of each warp that is between the probes of one site. They are kept by lane, since the lanes may regroup.
+    unfinished: FxHashMap<(u64, u32), Unfinished>,
     /// The kernel's doubtful instructions that have not been executed yet, and the caveats of those that have.
     unreached: Doubts,
     caveats: Vec<Caveat>,
     /// Blocks all of whose threads were seen to exit.
     finished_blocks: u64,
+    has_records: bool,
     /// Whether a record came from a function or a block that is not the launch's, or from a block that had ended.
-    has_foreign_records: bool,
+    pub(super) has_foreign_records: bool,
 }
 
 #[derive(Default)]
-struct FirstOperand {
-    addresses: [u64; WARP_SIZE],
+struct Unfinished {
+    items: [[u64; WARP_SIZE]; MAX_ITEMS],
     waiting: Mask,
 }
 
 impl<'a, 'w> Expander<'a, 'w> {
-    pub(super) fn new(
-        writer: &'a mut KernelWriter<'w>,
-        launch: &'a Launch,
-        kernel: &'a Linked,
-        probes: &'a [Probe],
-    ) -> Self {
-        let (exited, ended, first_operands, caveats, finished_blocks, has_foreign_records) = Default::default();
-        let unreached = kernel.doubts.clone();
+    pub(super) fn new(writer: &'a mut KernelWriter<'w>, launch: &'a Launch, kernel: &'a Linked) -> Self {
         Self {
             writer,
             launch,
             kernel,
-            probes,
-            exited,
-            ended,
-            first_operands,
-            unreached,
-            caveats,
-            finished_blocks,
-            has_foreign_records,
+            waits: kernel.roles.as_ref().map(|roles| Waits::new(launch, &kernel.code, roles)),
+            exited: FxHashMap::default(),
+            ended: Vec::new(),
+            unfinished: FxHashMap::default(),
+            unreached: kernel.doubts.clone(),
+            caveats: Vec::new(),
+            finished_blocks: 0,
+            has_records: false,
+            has_foreign_records: false,
         }
     }
 
     pub(super) fn expand(&mut self, record: Record<'_>) -> Result<()> {
-        let Some((probe, first)) = self.locate(record) else {
+        let Some((Probe { site, item }, first)) = self.locate(record) else {
             self.has_foreign_records = true;
             return Ok(());
         };
-        let (block, warp, active, executing) = (record.block(), record.warp(), record.active(), record.executing());
+        self.has_records = true;
+        let (warp, active, mut executing) = ((record.block(), record.warp()), record.active(), record.executing());
         let mut scratch = [0; WARP_SIZE - 1];
         let addresses = record.addresses(&mut scratch);
-        if addresses.is_some() != (probe.operand > 0 && !executing.is_empty()) || executing.0 & !active.0 != 0 {
+        if addresses.is_some() == (site.items.is_empty() || executing.is_empty()) || executing.0 & !active.0 != 0 {
             return Err(Error::new(format!("a record of launch {} is damaged", self.launch.id)));
         }
-        if probe.length == 0 {
-            addresses.into_iter().for_each(|addresses| self.keep_first_operand(record, addresses));
+        if site.is_inverted() {
+            executing.0 ^= active.0;
+        }
+        let is_plain = matches!(&site.items[..], [] | [Item::FIRST_ADDRESS]) && self.waits.is_none();
+        if let Some(values) = addresses.filter(|_| !is_plain) {
+            self.keep(warp, *item, executing, values);
+        }
+        if item + 1 < site.items.len() {
             return Ok(());
         }
 
-        // The site's guard says nothing about the instructions after it.
-        let together = if executing == active { probe.length } else { 1 };
+        // The site's guard and its detail say nothing about the instructions after it.
+        let together = if executing == active && (is_plain || site.items.is_empty()) { site.length } else { 1 };
         let run = Run { first, length: together, mask: executing };
         self.note_doubts(run);
-        match addresses {
-            Some(second) if probe.operand == 2 => self.push_both_operands(record, run, second)?,
-            _ => self.writer.push(block, warp, run, addresses.as_slice())?,
+        if is_plain {
+            self.writer.push(warp.0, warp.1, run, addresses.as_slice())?;
+        } else {
+            let step = self.take_step(warp, site, run, active);
+            self.push(warp, step)?;
         }
-        if together < probe.length {
-            let rest = Run { first: first + 1, length: probe.length - 1, mask: active };
+        if together < site.length {
+            let rest = Run { first: first + 1, length: site.length - 1, mask: active };
             self.note_doubts(rest);
-            self.writer.push(block, warp, rest, &[])?;
+            self.push(warp, Step::new(rest, active))?;
         }
-        if probe.exits {
-            self.count_exits(block, if probe.length == 1 { executing } else { active })?;
+        if site.exits {
+            self.count_exits(warp.0, if site.length == 1 { executing } else { active })?;
         }
         Ok(())
     }
 
-    /// The record's probe and its instruction's index in the kernel's code, if the record is this launch's.
-    fn locate(&self, record: Record<'_>) -> Option<(Probe, u32)> {
-        let probe = *self.probes.get(record.probe())?;
-        let start = self.kernel.starts.get(&probe.function)?;
-        let is_ours = record.tag() == Tag::of_launch(self.launch.id)
-            && record.block() < self.launch.grid.volume()
+    /// The record's probe and its instruction's index in the kernel's code, if the record can be this launch's.
+    fn locate(&self, record: Record<'_>) -> Option<(&'a Probe, u32)> {
+        let is_ours = record.block() < self.launch.grid.volume()
             && self.ended.get(record.block() as usize) != Some(&true)
             && u64::from(record.warp()) < self.launch.warps_per_block();
-        is_ours.then_some((probe, start + probe.index))
+        self.kernel.probe(record.probe()).filter(|_| is_ours)
     }
 
-    fn keep_first_operand(&mut self, record: Record<'_>, addresses: Addresses<'_>) {
-        let kept = self.first_operands.entry((record.block(), record.warp())).or_default();
-        for (lane, &address) in
-            record.executing().lanes().zip(addresses.decode(record.executing(), &mut [0; WARP_SIZE]))
-        {
-            kept.addresses[lane] = address;
+    fn keep(&mut self, warp: (u64, u32), item: usize, lanes: Mask, values: Addresses<'_>) {
+        let kept = self.unfinished.entry(warp).or_default();
+        for (lane, &value) in lanes.lanes().zip(values.decode(lanes, &mut [0; WARP_SIZE])) {
+            kept.items[item][lane] = value;
         }
-        kept.waiting.0 |= record.executing().0;
+        kept.waiting.0 |= lanes.0;
     }
 
-    fn push_both_operands(&mut self, record: Record<'_>, run: Run, second: Addresses<'_>) -> Result<()> {
-        let warp = (record.block(), record.warp());
-        let mut kept = self.first_operands.remove(&warp).unwrap_or_default();
-        let mut by_rank = [0; WARP_SIZE];
-        by_rank.iter_mut().zip(run.mask.lanes()).for_each(|(address, lane)| *address = kept.addresses[lane]);
+    /// The step of lanes that have passed all probes of `site`.
+    fn take_step(&mut self, warp: (u64, u32), site: &Site, run: Run, active: Mask) -> Step {
+        let mut step = Step::new(run, active);
+        let Some(kept) = self.unfinished.get_mut(&warp).filter(|_| !run.mask.is_empty() && !site.items.is_empty())
+        else {
+            return step;
+        };
+        let rank = self.launch.cluster.map_or(0, |_| self.launch.place_in_cluster(warp.0).1);
+        site.items.iter().zip(&kept.items).for_each(|(item, values)| item.apply(values, rank, &mut step));
         kept.waiting.0 &= !run.mask.0;
-        if !kept.waiting.is_empty() {
-            self.first_operands.insert(warp, kept);
+        if kept.waiting.is_empty() {
+            self.unfinished.remove(&warp);
         }
-        let mut scratch = [0; WARP_SIZE - 1];
-        let first = Addresses::encode(&by_rank[..run.mask.count()], &mut scratch);
-        Ok(self.writer.push(warp.0, warp.1, run, &[first, second])?)
+        step
+    }
+
+    fn push(&mut self, warp: (u64, u32), step: Step) -> Result<()> {
+        match &mut self.waits {
+            Some(waits) => waits.push(warp, step, &mut |step| step.write(warp, self.writer)),
+            None => step.write(warp, self.writer),
+        }
     }
 
     fn count_exits(&mut self, block: u64, lanes: Mask) -> Result<()> {
@@ -137,6 +148,7 @@ impl<'a, 'w> Expander<'a, 'w> {
             self.ended.resize(self.ended.len().max(block as usize + 1), false);
             self.ended[block as usize] = true;
             self.finished_blocks += 1;
+            self.waits.iter_mut().for_each(|waits| waits.finish_block(block));
             self.writer.finish_block(block)?;
         }
         Ok(())
@@ -151,8 +163,12 @@ impl<'a, 'w> Expander<'a, 'w> {
         }
     }
 
-    /// The launch's caveats, once all records have come. Every thread exits once, which checks that none is missing.
-    pub(super) fn finish(mut self) -> Vec<Caveat> {
+    /// How the launch ends, once all records have come. Every thread exits once, which checks that none is missing.
+    pub(super) fn finish(mut self) -> KernelEnd {
+        if !self.has_records {
+            return KernelEnd::Lost("no record came from its probes".to_owned());
+        }
+        self.caveats.extend(self.waits.and_then(|waits| waits.caveat()));
         let (name, blocks, finished) = (&self.kernel.code.name, self.launch.grid.volume(), self.finished_blocks);
         if finished != blocks {
             let message = format!("{name} may be incomplete: {finished} of its {blocks} blocks were seen to exit");
@@ -162,6 +178,6 @@ impl<'a, 'w> Expander<'a, 'w> {
             let message = format!("more ran with {name} than its own functions and blocks, and is not in the trace");
             self.caveats.push(Caveat::new("foreign records", message));
         }
-        self.caveats
+        KernelEnd::Whole(self.caveats)
     }
 }

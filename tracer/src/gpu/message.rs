@@ -3,30 +3,32 @@
 //! A message is its kind and the length of its body, 32 bits each, and then the body. In a body and in an answer every
 //! number has 64 bits, and a text is its length and its bytes. Contexts, streams and events are the driver's handles.
 
-use std::io::{self, BufReader, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd};
-
 use warpline_parser::{AccessProperty, AccessWindow, Command, CopyKind, Dim3, EventId, Launch, StreamId};
 
-use crate::error::{Error, Result};
-use crate::server::Socket;
-
-/// Far above a chunk of the ring, and above the description of any real function.
-const BODY_LIMIT: usize = 1 << 30;
+use crate::ranges;
 
 pub(super) enum Message<'a> {
     Warning(String),
-    /// A function is about to be instrumented. The answer is its number, the number of its probes, and for each the
-    /// probe's number, its instruction's index, and its memory operand counted from 1.
+    /// A function is about to be instrumented. The answer is its number, the number of its probes, and the request for
+    /// each.
     Function(FunctionDescription),
     /// A kernel is about to run. The answer is its tag, or 0 if it is not to be recorded.
     Launch(Box<LaunchDescription>),
+    /// A graph is about to run. The answer is the number of its kernels, and for each its node's position and its tag.
+    Graph(GraphDescription),
     /// Follows each launch that got a tag: the numbers of the kernel and its callees, or none if it cannot be traced.
-    Uses(Vec<usize>),
-    /// The next chunk of the ring.
-    Records(&'a [u8]),
+    Uses {
+        tag: u32,
+        functions: Vec<usize>,
+    },
+    /// The next chunk of a context's ring.
+    Records {
+        context: u64,
+        chunk: &'a [u8],
+    },
     /// The kernel or the graph has ended, and the ring is empty.
     End {
+        context: u64,
         failure: Option<String>,
     },
     Profiling(bool),
@@ -36,6 +38,33 @@ pub(super) enum Message<'a> {
         context: u64,
         name: String,
     },
+    /// No process sends this. It stands for the end of a connection.
+    Gone,
+}
+
+impl<'a> Message<'a> {
+    pub(super) fn parse(kind: u32, body: &'a [u8]) -> Option<Self> {
+        Fields(body).message(kind)
+    }
+}
+
+pub(super) struct GraphDescription {
+    pub executable: u64,
+    pub stream: StreamId,
+    /// The work of each node. The streams in it mean nothing.
+    pub nodes: Vec<Work>,
+    /// The positions of the nodes that each one comes after.
+    pub dependencies: Vec<Vec<usize>>,
+}
+
+#[derive(Default)]
+pub(super) enum Work {
+    #[default]
+    Nothing,
+    Launch(Box<LaunchDescription>),
+    Command(Command),
+    /// The trace cannot have it, as this warning says.
+    Omitted(String),
 }
 
 pub(super) struct FunctionDescription {
@@ -61,61 +90,12 @@ pub(super) struct InstructionDescription {
 
 pub(super) struct LaunchDescription {
     pub name: String,
-    pub in_graph: bool,
+    /// Whether it is in a graph, and was not among the nodes that the driver listed.
+    pub is_unlisted_node: bool,
     pub context: u64,
     /// Whether the driver told the kernel's registers and static shared memory.
     pub has_attributes: bool,
     pub launch: Launch,
-}
-
-/// The socket to one traced process.
-pub(super) struct Connection<'a> {
-    socket: BufReader<Socket<'a>>,
-    body: Vec<u8>,
-}
-
-impl<'a> Connection<'a> {
-    pub(super) fn new(socket: Socket<'a>) -> Self {
-        Self { socket: BufReader::new(socket), body: Vec::new() }
-    }
-
-    /// Whether part of a message has been read ahead, which polling the socket would not show.
-    pub(super) fn has_read_ahead(&self) -> bool {
-        !self.socket.buffer().is_empty()
-    }
-
-    /// Waits for the next message. There is none once the process has ended, however it did.
-    pub(super) fn receive(&mut self) -> Result<Option<Message<'_>>> {
-        let Ok(kind) = self.read_body() else { return Ok(None) };
-        let message = kind.and_then(|kind| Fields(&self.body).message(kind));
-        message.map(Some).ok_or_else(|| Error::new("the traced process sent a message that cannot be read"))
-    }
-
-    /// Gives the message's kind, unless its length is absurd.
-    fn read_body(&mut self) -> io::Result<Option<u32>> {
-        let [mut kind, mut length] = [[0; 4]; 2];
-        self.socket.read_exact(&mut kind)?;
-        self.socket.read_exact(&mut length)?;
-        let length = u32::from_le_bytes(length) as usize;
-        if length > BODY_LIMIT {
-            return Ok(None);
-        }
-        self.body.resize(length, 0);
-        self.socket.read_exact(&mut self.body)?;
-        Ok(Some(u32::from_le_bytes(kind)))
-    }
-
-    pub(super) fn answer(&mut self, numbers: impl IntoIterator<Item = u64>) {
-        let bytes: Vec<_> = numbers.into_iter().flat_map(u64::to_le_bytes).collect();
-        // If the process has ended, the next `receive` finds out.
-        let _ = self.socket.get_mut().write_all(&bytes);
-    }
-}
-
-impl AsFd for Connection<'_> {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.socket.get_ref().as_fd()
-    }
 }
 
 /// The unread rest of a body.
@@ -127,11 +107,12 @@ impl<'a> Fields<'a> {
             0 => Message::Warning(self.text()?),
             1 => Message::Function(self.function()?),
             2 => Message::Launch(Box::new(self.launch()?)),
-            3 => Message::Uses(std::iter::from_fn(|| self.small()).collect()),
-            4 => Message::Records(self.0),
-            5 => Message::End { failure: self.optional_text()? },
+            3 => Message::Uses { tag: self.small()?, functions: std::iter::from_fn(|| self.small()).collect() },
+            4 => Message::Records { context: self.number()?, chunk: self.0 },
+            5 => Message::End { context: self.number()?, failure: self.optional_text()? },
             6 => Message::Profiling(self.flag()?),
             17 => Message::Device { context: self.number()?, name: self.text()? },
+            21 => Message::Graph(self.graph()?),
             _ => Message::Command(self.command(kind)?),
         })
     }
@@ -164,6 +145,23 @@ impl<'a> Fields<'a> {
         })
     }
 
+    fn graph(&mut self) -> Option<GraphDescription> {
+        let (executable, stream, count) = (self.number()?, self.stream()?, self.small()?);
+        let node = |_| {
+            let (kind, mut body) = (self.small()?, Fields(self.bytes()?));
+            let work = match kind {
+                0 => Work::Omitted(body.text()?),
+                2 => Work::Launch(Box::new(body.launch()?)),
+                22 => Work::Nothing,
+                _ => Work::Command(body.command(kind)?),
+            };
+            let earlier = (0..self.number()?).map(|_| self.small().filter(|&position: &usize| position < count));
+            Some((work, earlier.collect::<Option<Vec<_>>>()?))
+        };
+        let (nodes, dependencies) = (0..count).map(node).collect::<Option<_>>()?;
+        Some(GraphDescription { executable, stream, nodes, dependencies })
+    }
+
     fn function(&mut self) -> Option<FunctionDescription> {
         Some(FunctionDescription {
             name: self.text()?,
@@ -187,7 +185,7 @@ impl<'a> Fields<'a> {
     }
 
     fn launch(&mut self) -> Option<LaunchDescription> {
-        let (name, in_graph, context, stream) = (self.text()?, self.flag()?, self.number()?, self.stream()?);
+        let (name, is_unlisted_node, context, stream) = (self.text()?, self.flag()?, self.number()?, self.stream()?);
         let mut launch = Launch::new(0, self.shape()?, self.shape()?);
         launch.stream = stream;
         launch.cluster = Some(self.shape()?).filter(|cluster| cluster.volume() > 1);
@@ -198,8 +196,9 @@ impl<'a> Fields<'a> {
         (launch.shared_base, launch.local_base) = (self.number()?, self.number()?);
         launch.priority = self.number()? as i32;
         launch.access_window = Some(self.access_window()?).filter(|window| window.bytes > 0);
+        (launch.is_programmatic, launch.ranges) = (self.flag()?, ranges::parse(self.bytes()?));
         let has_attributes = registers.and(static_shared_bytes).is_some();
-        Some(LaunchDescription { name, in_graph, context, has_attributes, launch })
+        Some(LaunchDescription { name, is_unlisted_node, context, has_attributes, launch })
     }
 
     fn access_window(&mut self) -> Option<AccessWindow> {
@@ -239,9 +238,13 @@ impl<'a> Fields<'a> {
         Some(Dim3::new(self.small()?, self.small()?, self.small()?))
     }
 
-    fn text(&mut self) -> Option<String> {
+    fn bytes(&mut self) -> Option<&'a [u8]> {
         let length = self.small()?;
-        Some(String::from_utf8_lossy(self.0.split_off(..length)?).into_owned())
+        self.0.split_off(..length)
+    }
+
+    fn text(&mut self) -> Option<String> {
+        Some(String::from_utf8_lossy(self.bytes()?).into_owned())
     }
 
     fn optional_text(&mut self) -> Option<Option<String>> {

@@ -7,38 +7,39 @@ mod doubts;
 mod driver;
 mod expand;
 mod functions;
+mod inbox;
+mod items;
 mod message;
+mod numbering;
 mod nvbit;
-mod process;
 mod record;
+mod session;
 mod sites;
 mod spool;
 mod tool;
 mod toolkit;
+mod trial;
+mod waits;
 
-use std::io::{Read, Seek};
-use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus};
 use std::time::Duration;
 use std::{fmt, fs};
 
 use driver::Driver;
+use inbox::Inbox;
 use nvbit::Nvbit;
-use process::Processes;
-use rustix::process::Signal;
+use session::Session;
 use tool::Tool;
 use toolkit::Toolkit;
-use warpline_parser::files;
 
 use crate::error::{Context, Error, Result};
 use crate::finding::Finding;
 use crate::program::SignalSource;
-use crate::recorder::{Notice, Recorder};
-use crate::selection::Selection;
+use crate::recorder::Recorder;
 use crate::server::Server;
 
-/// How long the driver may take to start, and NVBit to trace an empty kernel.
+/// How long the driver may take to start, and NVBit to trace a small kernel.
 const PATIENCE: Duration = Duration::from_secs(15);
 
 /// What `trace doctor` builds the tool for on a machine without a GPU.
@@ -55,7 +56,7 @@ pub struct GpuBackEnd {
 impl GpuBackEnd {
     /// Finds the driver and the CUDA toolkit, and takes the tool for the NVBit in `nvbit` from the cache.
     ///
-    /// On first use it calls `before_building`, builds the tool, and tries it on an empty kernel.
+    /// On first use it calls `before_building`, builds the tool, and tries it on a small kernel.
     pub fn prepare(nvbit: Option<&Path>, before_building: impl FnOnce()) -> Result<Self> {
         let (driver, nvbit, toolkit) = (Driver::find()?, Nvbit::find(nvbit)?, Toolkit::find()?);
         let tool = Tool::obtain(&nvbit, &toolkit, &driver.architectures(), before_building)?;
@@ -79,10 +80,16 @@ impl GpuBackEnd {
         program.env("CUDA_INJECTION64_PATH", self.tool.library()).env("PATH", self.toolkit.search_path());
         // NVBit would print its banner and a reminder on the program's standard output.
         program.env("NOBANNER", "1").env("ACK_CTX_INIT_LIMITATION", "1");
-        let (server, mut processes) = (Server::new()?, Processes::default());
+        program.env("NVTX_INJECTION64_PATH", self.tool.nvtx_library());
+        let (server, mut any_connected) = (Server::new()?, false);
         program.env("WARPLINE_FOLDER", server.folder());
-        let status = server.run(program, signal_source, &mut processes, recorder)?;
-        if !processes.any_connected {
+        let status = server.run_with(program, signal_source, recorder, |clients, recorder| {
+            let mut inbox = Inbox::new(clients, recorder.has_output());
+            let served = Session::default().serve(&mut inbox, recorder);
+            any_connected = inbox.has_had_processes();
+            served
+        })?;
+        if !any_connected {
             recorder.warn(
                 "no process loaded the tool: either none initialised CUDA, or a launcher removed CUDA_INJECTION64_PATH \
                  or WARPLINE_FOLDER from the environment",
@@ -93,42 +100,11 @@ impl GpuBackEnd {
 
     /// Records `check.cpp`, so that an unsupported driver shows now and not as a hang of the user's program.
     fn try_out(&self, nvbit: &Nvbit) -> Result<()> {
-        let Some(symptom) = self.trial_symptom().context("cannot try the tool out")? else { return Ok(()) };
+        let Some(symptom) = trial::symptom(self).context("cannot try the tool out")? else { return Ok(()) };
         Err(Error::new(format!(
             "{nvbit} does not work on {self}: {symptom}. Its README names the drivers and GPUs that it supports; \
              a newer release may help, and --device cpu needs neither"
         )))
-    }
-
-    fn trial_symptom(&self) -> std::result::Result<Option<String>, Box<dyn std::error::Error>> {
-        let (folder, mut log) = (files::private_folder()?, tempfile::tempfile()?);
-        let mut program = Command::new(self.tool.check_program());
-        program
-            .arg(PATIENCE.as_secs().to_string())
-            .stdin(Stdio::null())
-            .stdout(log.try_clone()?)
-            .stderr(log.try_clone()?);
-        let (output, selection, mut warnings) = (folder.path().join("check.wtrace"), Selection::default(), Vec::new());
-        let mut notify = |notice: Notice<'_>| {
-            if let Notice::Warning(text) = notice {
-                warnings.push(text.to_owned());
-            }
-        };
-        let mut recorder = Recorder::new(Some(&output), &selection, &mut notify);
-        let status = self.run(&mut program, &|| None, &mut recorder)?;
-        let outcome = recorder.finish(status, None)?;
-        let mut printed = Vec::new();
-        log.rewind()?;
-        log.read_to_end(&mut printed)?;
-        let last_words = String::from_utf8_lossy(&printed).trim().lines().last().map(str::to_owned);
-        Ok(match outcome.status {
-            status if status.signal() == Some(Signal::ALARM.as_raw()) => {
-                Some(format!("an empty kernel hung for {PATIENCE:?}"))
-            }
-            status if !status.success() => Some(last_words.unwrap_or_else(|| format!("a trial ended with {status}"))),
-            _ if outcome.recorded == 0 => Some(warnings.join("; ")),
-            _ => None,
-        })
     }
 }
 
@@ -143,7 +119,7 @@ pub fn diagnose(nvbit: Option<&Path>, before_building: impl FnOnce()) -> Vec<Fin
     findings.push(Finding::of("tool", &tool.clone().map(|tool| format!("built as {}", tool.library().display()))));
     if let (Ok(driver), Ok(tool)) = (driver, tool) {
         let trial = GpuBackEnd { driver, toolkit, tool }.try_out(&nvbit);
-        findings.push(Finding::of("trial", &trial.map(|()| "an empty kernel was recorded")));
+        findings.push(Finding::of("trial", &trial.map(|()| "a small kernel was recorded, with the right lanes and addresses")));
     }
     findings
 }

@@ -6,11 +6,12 @@ use warpline_parser::{Class, Instruction, Opcode, Register};
 
 /// Divides a function into stretches, each a site and the instructions that then run with the site's active lanes.
 ///
-/// `block_heads` are further instructions to probe: those at which NVBit's own control-flow graph starts a block.
-pub(super) fn stretches(function: &[Instruction], block_heads: &[usize]) -> Vec<Range<usize>> {
+/// `further` are further instructions to probe: those with values to record, and those at which NVBit's own
+/// control-flow graph starts a block.
+pub(super) fn stretches(function: &[Instruction], further: &[usize]) -> Vec<Range<usize>> {
     // Any instruction can be the target of a computed jump.
     let mut is_site = vec![function.iter().any(jumps_through_register); function.len() + 1];
-    for &head in block_heads.iter().chain(&[0, function.len()]) {
+    for &head in further.iter().chain(&[0, function.len()]) {
         is_site[head] = true;
     }
     for (index, instruction) in function.iter().enumerate() {
@@ -26,6 +27,17 @@ pub(super) fn stretches(function: &[Instruction], block_heads: &[usize]) -> Vec<
     }
     let sites: Vec<_> = (0..is_site.len()).filter(|&index| is_site[index]).collect();
     sites.windows(2).map(|pair| pair[0]..pair[1]).collect()
+}
+
+/// Whether NVBit cannot put a probe on this instruction: on Ampere and Ada, one on a relative call faults (its issue 142).
+pub(super) fn refuses_probes(instruction: &Instruction, architecture: u32) -> bool {
+    (80..90).contains(&architecture) && instruction.opcode.starts_with("CALL.REL")
+}
+
+/// Whether the lanes that come to the instruction at `index` are always just those that leave the one before it.
+pub(super) fn follows_directly(function: &[Instruction], index: usize) -> bool {
+    let jumps_here = |other: &Instruction| steers_lanes(other) && other.immediates.contains(&function[index].pc.into());
+    index > 0 && !steers_lanes(&function[index - 1]) && !function.iter().any(jumps_here)
 }
 
 /// Whether the lanes that reach the next instruction may differ from those that came to this one.

@@ -1,4 +1,4 @@
-//! Sorts the records of a graph by launch. Its kernels may run at once, but the file takes them one after another.
+//! Keeps the records of launches until their turn. Kernels may run at once, but the file takes them one after another.
 
 use std::fs::File;
 use std::io::Write;
@@ -13,7 +13,7 @@ use crate::error::{Context, Result};
 /// Records are kept in memory up to this size, and beyond it in a temporary file.
 const MEMORY_BYTES: usize = 32 << 20;
 
-const ATTEMPT: &str = "cannot keep a graph's records in a temporary file (TMPDIR chooses its folder)";
+const ATTEMPT: &str = "cannot keep the records of kernels in a temporary file (TMPDIR chooses its folder)";
 
 #[derive(Default)]
 pub(super) struct Spool {
@@ -59,6 +59,10 @@ impl Spool {
             let mut chunk = vec![0; (range.end - range.start) as usize];
             file.read_exact_at(&mut chunk, range.start).context(ATTEMPT)?;
             visit(&chunk)?;
+        }
+        self.bytes_in_memory -= records.in_memory.len();
+        if self.launches.is_empty() {
+            *self = Self::default();
         }
         visit(&records.in_memory)
     }

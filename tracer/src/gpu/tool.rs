@@ -14,30 +14,47 @@ macro_rules! sources {
     ($($name:literal),*) => { [$(($name, include_str!(concat!("tool/", $name)))),*] };
 }
 
-const SOURCES: [(&str, &str); 10] = sources![
+const SOURCES: [(&str, &str); 15] = sources![
     "call.h",
     "check.cpp",
     "commands.h",
     "drain.h",
+    "graphs.h",
     "instrument.h",
+    "launch.h",
     "launcher.h",
     "link.h",
     "probe.cu",
     "ring.h",
-    "tool.cu"
+    "scopes.h",
+    "tool.cu",
+    "transfers.h",
+    "unrecorded.h"
 ];
 
-/// The arguments of each run of nvcc. An empty library with the driver's name stands in for it, so that the tool also
-/// builds on a machine without one.
-const STEPS: [&str; 5] = [
-    "-c -Xptxas -astoolspatch --keep-device-functions probe.cu",
-    "-dc -Xptxas -cloning=no tool.cu",
-    "-shared -cudart none --no-device-link -x c++ /dev/null -Xlinker -soname=libcuda.so.1 -o libcuda.so",
-    "-shared tool.o probe.o -Lnvbit -lnvbit -L. -Xlinker --no-as-needed -lcuda -o tool.so",
-    "-cudart none --no-device-link check.cpp -ldl -o check",
-];
+/// The library that keeps a process's NVTX ranges, and its header.
+const NVTX_LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libwarpline-nvtx.so"));
+const NVTX_HEADER: &str = include_str!("../cpu/api/stand_in/nvtx.h");
 
-const PRODUCTS: [&str; 2] = ["tool.so", "check"];
+const PRODUCTS: [&str; 3] = ["tool.so", "check", "libwarpline-nvtx.so"];
+
+/// From this release on, `-astoolspatch` keeps a probe within the 24 registers that NVBit allows.
+const FIRST_WITH_REGISTER_LIMIT: [u32; 2] = [12, 3];
+
+/// The arguments of each run of nvcc. Where a step has alternatives, the first that works is taken.
+fn steps(toolkit: &Toolkit) -> [Vec<String>; 5] {
+    let limit = if toolkit.is_older_than(FIRST_WITH_REGISTER_LIMIT) { " -maxrregcount=24" } else { "" };
+    let link = "-shared tool.o probe.o -Lnvbit -lnvbit -L. -Xlinker --no-as-needed -lcuda -o tool.so";
+    [
+        vec![format!("-c -Xptxas -astoolspatch --keep-device-functions probe.cu{limit}")],
+        vec!["-dc -Xptxas -cloning=no tool.cu".into()],
+        // An empty library with the driver's name stands in for it, so that the tool also builds where there is none.
+        vec!["-shared -cudart none --no-device-link -x c++ /dev/null -Xlinker -soname=libcuda.so.1 -o libcuda.so".into()],
+        // The program may have loaded an older libstdc++, as a conda Python does. Not every system has the static one.
+        vec![format!("{link} -Xcompiler -static-libstdc++ -Xlinker --exclude-libs=libstdc++.a"), link.into()],
+        vec!["-cudart none --no-device-link check.cpp -ldl -o check".into()],
+    ]
+}
 
 /// A build of the tool, in the cache.
 #[derive(Clone, Debug)]
@@ -61,6 +78,8 @@ impl Tool {
                 .and_then(|()| StagedFolder::beside(&folder.join("build")))
                 .context(&attempt)?;
             SOURCES.iter().try_for_each(|(name, text)| fs::write(build.path().join(name), text)).context(&attempt)?;
+            fs::write(build.path().join("nvtx.h"), NVTX_HEADER).context(&attempt)?;
+            fs::write(build.path().join(PRODUCTS[2]), NVTX_LIBRARY).context(&attempt)?;
             // nvcc passes paths through a shell and splits them at commas, so it sees only this link.
             std::os::unix::fs::symlink(&nvbit.core, build.path().join("nvbit")).context(&attempt)?;
             compile(build.path(), toolkit, architectures)
@@ -82,6 +101,11 @@ impl Tool {
         self.folder.join(PRODUCTS[1])
     }
 
+    /// What NVTX opens.
+    pub(super) fn nvtx_library(&self) -> PathBuf {
+        self.folder.join(PRODUCTS[2])
+    }
+
     /// The file whose presence says that this build has worked with `driver`.
     pub(super) fn trial_record(&self, driver: &str) -> PathBuf {
         self.folder.join(format!("checked-{}", digest([driver.as_bytes()])))
@@ -89,17 +113,17 @@ impl Tool {
 }
 
 fn compile(build: &Path, toolkit: &Toolkit, architectures: &[u32]) -> Result<()> {
-    for step in STEPS {
+    let run = |step: &str| {
         let mut nvcc = toolkit.nvcc();
         nvcc.current_dir(build).args(["-O3", "-std=c++17", "-Xcompiler", "-fPIC", "-Invbit"]).args(step.split(' '));
         nvcc.args(architectures.iter().map(|sm| format!("-gencode=arch=compute_{sm},code=sm_{sm}")));
         let output = nvcc.output().context("cannot run nvcc")?;
-        if !output.status.success() {
-            let complaints = String::from_utf8_lossy(&output.stderr);
-            return Err(Error::new(complaints.lines().take(20).collect::<Vec<_>>().join("\n")));
-        }
-    }
-    Ok(())
+        let complaints = String::from_utf8_lossy(&output.stderr).lines().take(20).collect::<Vec<_>>().join("\n");
+        if output.status.success() { Ok(()) } else { Err(Error::new(complaints)) }
+    };
+    steps(toolkit).iter().try_for_each(|alternatives| {
+        alternatives[1..].iter().fold(run(&alternatives[0]), |outcome, step| outcome.or_else(|_| run(step)))
+    })
 }
 
 fn cache() -> Result<PathBuf> {
@@ -116,9 +140,9 @@ fn key(nvbit: &Nvbit, toolkit: &Toolkit, architectures: &[u32]) -> Result<String
     let read = |name| fs::read(nvbit.core.join(name)).context(nvbit);
     let (header, library) = (read("nvbit.h")?, read("libnvbit.a")?);
     let flags = ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"].map(env::var_os);
-    let settings = format!("{toolkit} {architectures:?} {STEPS:?} {flags:?}");
+    let settings = format!("{toolkit} {architectures:?} {:?} {flags:?}", steps(toolkit));
     let sources = SOURCES.iter().map(|(_, text)| text.as_bytes());
-    Ok(digest(sources.chain([settings.as_bytes(), &header, &library])))
+    Ok(digest(sources.chain([settings.as_bytes(), NVTX_HEADER.as_bytes(), NVTX_LIBRARY, &header, &library])))
 }
 
 fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> String {

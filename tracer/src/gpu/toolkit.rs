@@ -29,6 +29,10 @@ impl Toolkit {
         Ok(Self { nvcc, version: version.to_owned(), helpers: [find_program("nvdisasm")?, find_program("cuobjdump")?] })
     }
 
+    pub(super) fn is_older_than(&self, release: [u32; 2]) -> bool {
+        self.version.split('.').map_while(|part| part.parse::<u32>().ok()).lt(release)
+    }
+
     /// `nvcc`, able to link wherever the toolkit keeps its libraries.
     pub(super) fn nvcc(&self) -> Command {
         let mut nvcc = Command::new(&self.nvcc);

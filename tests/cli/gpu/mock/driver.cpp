@@ -1,90 +1,114 @@
-// A mock libcuda.so.1 with NVBit built in. Kernels run on threads of their own, and wait while the ring is full.
-// MOCK_DRIVER=hang, old or empty makes it misbehave.
+// A mock libcuda.so.1 with NVBit built in. Kernels run on threads of their own, in the order of their streams, and wait
+// while the ring is full. It aborts on what CUDA's and NVBit's documents forbid.
+// MOCK_DRIVER=hang, old, empty, untagged or misplaced makes it misbehave.
 #include <dlfcn.h>
 #include <signal.h>
-#include <string.h>
 #include <unistd.h>
 
-#include <algorithm>
-#include <cassert>
-#include <filesystem>
-#include <mutex>
-#include <thread>
+#include <future>
+#include <list>
 
-#include "gpu.h"
+#include "probes.h"
 
 namespace {
 
-struct Run {
-    Function* function;
-    func_config_t config;
-    bool instrumented;
-    uint64_t at_launch;
+// What a stream or an event has been given last.
+using Work = std::shared_future<void>;
+
+struct Stream {
+    CUcontext context;
+    Work last;
 };
 
 void* tool;
-thread_local CUcontext current = (CUcontext)1;
-CUstream capturing;
-std::vector<Run> graph;
-std::mutex queue_lock, ring_lock;
-auto& running = *new std::vector<std::thread>;
-CUresult kernel_status;
+thread_local CUcontext current = (CUcontext)1, pushed_over;
+thread_local CUstreamCaptureMode capture_mode;
+thread_local bool is_launching_node;
+std::atomic<CUstream> capturing;
+Graph* captured;
+std::atomic<CUresult> kernel_status;
+
+std::mutex state_lock;
+auto& streams = *new std::list<Stream>;
+auto& default_streams = *new std::map<CUcontext, Stream*>;
+auto& context_of_memory = *new std::map<uint64_t, CUcontext>;
 
 #define CALL_TOOL(name, ...) \
     if (tool) ((decltype(name)*)dlsym(tool, #name))(__VA_ARGS__)
 
-bool behaves(const char* how) {
-    return getenv("MOCK_DRIVER") && strcmp(getenv("MOCK_DRIVER"), how) == 0;
+// A context's default streams are all one here.
+Stream& stream_of(CUstream handle) {
+    if (handle > CU_STREAM_PER_THREAD) return *(Stream*)handle;
+    const std::lock_guard<std::mutex> state(state_lock);
+    Stream*& stream = default_streams[current];
+    return *(stream ? stream : stream = &streams.emplace_back(Stream{current}));
 }
 
-Function& function_of(CUfunction handle) {
-    return *(Function*)((uintptr_t)handle & ~1ul);
+Work last_work(Stream& stream) {
+    const std::lock_guard<std::mutex> state(state_lock);
+    return stream.last;
 }
 
-void put(Ring& ring, uint32_t word) {
-    while (ring.head >= ring.doorbells->drained + RING_WORDS) std::this_thread::yield();
-    ring.words[ring.head % RING_WORDS] = word;
-    __sync_synchronize();
-    if (++ring.head % CHUNK_WORDS == 0) ring.doorbells->full[(ring.head - 1) / CHUNK_WORDS % CHUNKS] = 1;
+// For the calls that wait or allocate.
+void require_no_capture() {
+    assert(!is_launching_node);
+    assert(!capturing || capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED);
 }
 
-// Stands in for record_site, which ring.cu tests. It knows only the widest encoding.
-void probe(const std::vector<Argument>& arguments, const Step& step, uint64_t tag) {
-    assert(arguments.size() == 6);
-    assert(arguments[0].source == Argument::GUARD && arguments[5].source == Argument::AT_LAUNCH);
-    assert(arguments[2].value == (arguments[3].source == Argument::ADDRESS));
-    if (tag == UNTAGGED) return;
-    const std::lock_guard<std::mutex> whole_record(ring_lock);
-    Ring& ring = *(Ring*)arguments[4].value;
-    const bool has_addresses = arguments[2].value && step.executing;
-    put(ring, arguments[1].value << 2 | (has_addresses ? BASE_DELTA64 : NO_ADDRESS));
-    for (uint32_t word : {step.block, (uint32_t)tag << 5 | step.warp, step.active, step.executing}) put(ring, word);
-    uint64_t previous = 0;
-    for (uint32_t lanes = has_addresses ? step.executing : 0; lanes; lanes &= lanes - 1) {
-        const uint64_t address = step.addresses[arguments[3].value][__builtin_ctz(lanes)], delta = address - previous;
-        put(ring, delta);
-        put(ring, delta >> 32);
-        previous = address;
+CUresult wait_for(const Work& work) {
+    require_no_capture();
+    if (work.valid()) work.wait();
+    return kernel_status;
+}
+
+CUresult wait_for_context() {
+    assert(!capturing);
+    std::vector<Work> works;
+    {
+        const std::lock_guard<std::mutex> state(state_lock);
+        for (Stream& stream : streams) works.push_back(stream.context == current ? stream.last : Work());
+    }
+    for (const Work& work : works) wait_for(work);
+    return kernel_status;
+}
+
+// The kernels run at once, after the stream's earlier work.
+void enqueue(const std::vector<Run>& runs, Stream& stream) {
+    const std::lock_guard<std::mutex> state(state_lock);
+    for (const Run& run : runs) {
+        if (const uint64_t ring = run.ring()) assert(context_of_memory.at(ring) == stream.context);
+    }
+    std::packaged_task<void()> task([runs, earlier = stream.last]() mutable {
+        if (earlier.valid()) std::exchange(earlier, {}).wait();
+        std::vector<std::future<CUresult>> statuses;
+        for (const Run& run : runs) statuses.push_back(std::async(std::launch::async, &Run::execute, &run));
+        for (auto& ending : statuses) {
+            if (const CUresult status = ending.get()) kernel_status = status;
+        }
+    });
+    stream.last = task.get_future();
+    std::thread(std::move(task)).detach();
+}
+
+func_config_t config_of(unsigned blocks, unsigned threads, unsigned shared_bytes) {
+    return {threads, 1, 1, blocks, 1, 1, STATIC_SHARED_BYTES, shared_bytes, REGISTERS};
+}
+
+void launch_nodes(const Graph& graph, CUcontext context, std::vector<Run>& runs) {
+    for (const GraphNode* node : graph.nodes) {
+        if (node->inner) launch_nodes(*node->inner, context, runs);
+        if (node->type != CU_GRAPH_NODE_TYPE_KERNEL) continue;
+        Function& function = function_of(node->kernel.func);
+        function.config = config_of(node->kernel.gridDimX, node->kernel.blockDimX, node->kernel.sharedMemBytes);
+        is_launching_node = true;
+        CALL_TOOL(nvbit_at_graph_node_launch, context, function.handle(), nullptr, 1);
+        is_launching_node = false;
+        runs.emplace_back(function, function.config);
     }
 }
 
-void start(const Run& run) {
-    const std::lock_guard<std::mutex> queue(queue_lock);
-    running.emplace_back([run] {
-        const CUresult status = run.function->body(run.config, [&](const Step& step) {
-            if (!run.instrumented) return;
-            for (const auto& call : step.function->instructions.at(step.index)->calls) probe(call, step, run.at_launch);
-        });
-        if (status) kernel_status = status;
-    });
-}
-
-CUresult wait_for_kernels() {
-    assert(!capturing);
-    const std::lock_guard<std::mutex> queue(queue_lock);
-    for (auto& thread : running) thread.join();
-    running.clear();
-    return kernel_status;
+const GraphNode& node_of(CUgraphNode handle) {
+    return *(GraphNode*)handle;
 }
 
 template <class Value>
@@ -94,10 +118,11 @@ CUresult answer(Value* place, std::common_type_t<Value> value) {
 }
 
 CUresult attribute_of(int* value, CUfunction_attribute which, const Function& function) {
+    assert(!is_launching_node);
     // Instrumentation needs registers of its own.
     if (which == CU_FUNC_ATTRIBUTE_NUM_REGS) return answer(value, function.enabled ? 2 * REGISTERS : REGISTERS);
     if (which == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES) return answer(value, STATIC_SHARED_BYTES);
-    if (which == CU_FUNC_ATTRIBUTE_BINARY_VERSION) return answer(value, 90);
+    if (which == CU_FUNC_ATTRIBUTE_BINARY_VERSION) return answer(value, function.architecture);
     return answer(value, which == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT ? -1 : 0);
 }
 
@@ -147,23 +172,25 @@ CUresult call_driver(nvbit_api_cuda_t api, const char* name, void* parameters,
 
 CUresult start_kernel(CUfunction handle, CUstream stream, unsigned blocks, unsigned threads, unsigned shared_bytes) {
     if (threads > 1024) return CUDA_ERROR_INVALID_VALUE;
-    Function& function = function_of(handle);
-    const func_config_t config{threads, 1, 1, blocks, 1, 1, STATIC_SHARED_BYTES, shared_bytes, REGISTERS};
-    const Run run{&function, config, function.enabled, function.at_launch};
-    capturing && stream == capturing ? graph.push_back(run) : start(run);
+    if (capturing && stream == capturing) {
+        auto& nodes = captured->nodes;
+        const std::vector<GraphNode*> last(nodes.end() - !nodes.empty(), nodes.end());
+        nodes.push_back(new GraphNode{CU_GRAPH_NODE_TYPE_KERNEL, last, {handle, blocks, 1, 1, threads, 1, 1, shared_bytes}});
+    } else {
+        enqueue({Run(function_of(handle), config_of(blocks, threads, shared_bytes))}, stream_of(stream));
+    }
     return CUDA_SUCCESS;
 }
 
-CUresult set_capturing(CUstream stream, bool on) {
-    return answer(&capturing, on ? stream : nullptr);
+CUresult set_capturing(CUstream stream, Graph* graph) {
+    capturing = graph ? stream : nullptr;
+    return answer(&captured, graph);
 }
 
-CUresult start_graph() {
-    for (Run run : graph) {
-        run.function->config = run.config;
-        CALL_TOOL(nvbit_at_graph_node_launch, current, run.function->handle(), nullptr, 1);
-        start({run.function, run.config, run.function->enabled, run.function->at_launch});
-    }
+CUresult start_graph(const Graph& graph, CUstream stream) {
+    std::vector<Run> runs;
+    launch_nodes(graph, stream_of(stream).context, runs);
+    enqueue(runs, stream_of(stream));
     return CUDA_SUCCESS;
 }
 
@@ -181,7 +208,7 @@ CUresult cuInit(unsigned) {
     return behaves("empty") ? CUDA_ERROR_NO_DEVICE : CUDA_SUCCESS;
 }
 
-CUresult cuDriverGetVersion(int* version) { return answer(version, behaves("hang") ? 99000 : 13000); }
+CUresult cuDriverGetVersion(int* version) { return answer(version, getenv("MOCK_DRIVER") ? 99000 : 13000); }
 CUresult cuDeviceGetCount(int* count) { return answer(count, 1); }
 CUresult cuDeviceGet(CUdevice* device, int) { return answer(device, 0); }
 CUresult cuCtxGetDevice(CUdevice* device) { return answer(device, 0); }
@@ -192,10 +219,24 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice) {
 CUresult cuGetErrorName(CUresult, const char**) { return CUDA_ERROR_INVALID_VALUE; }
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice) { return answer(context, current); }
 CUresult cuCtxSetCurrent(CUcontext context) { return answer(&current, context); }
-CUresult cuCtxSynchronize() { return CALL(cuCtxSynchronize, wait_for_kernels()); }
+CUresult cuCtxPushCurrent_v2(CUcontext context) { return pushed_over = current, answer(&current, context); }
+CUresult cuCtxPopCurrent_v2(CUcontext* context) { return answer(context, std::exchange(current, pushed_over)); }
+CUresult cuCtxSynchronize() { return CALL(cuCtxSynchronize, wait_for_context()); }
 CUresult cuModuleLoadData(CUmodule*, const void*) { return CUDA_SUCCESS; }
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule, const char* name) {
-    return answer(function, straight_kernel(name, {"MOV R1, c[0x0][0x28]", "EXIT"})->handle());
+    return answer(function, straight_kernel(name, {"MOV R1, c[0x0][0x28]", "STG.E [R2.64], R0", "EXIT"})->handle());
+}
+CUresult cuLibraryLoadData(CUlibrary*, const void*, CUjit_option*, void**, unsigned, CUlibraryOption*, void**, unsigned) {
+    return CUDA_SUCCESS;
+}
+CUresult cuLibraryGetKernel(CUkernel* kernel, CUlibrary, const char* name) {
+    CUfunction function;
+    cuModuleGetFunction(&function, nullptr, name);
+    return answer(kernel, (CUkernel)function_of(function).kernel_handle());
+}
+CUresult cuKernelGetFunction(CUfunction* function, CUkernel kernel) {
+    assert((uintptr_t)kernel & 1);
+    return answer(function, function_of((CUfunction)kernel).handle());
 }
 CUresult cuLaunchKernel(CUfunction f, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned, unsigned,
                         unsigned shared, CUstream stream, void**, void**) {
@@ -227,17 +268,40 @@ CUresult cuStreamGetAttribute(CUstream stream, CUstreamAttrID, CUstreamAttrValue
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
     return answer(status, stream == capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE);
 }
-CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode*) { return CUDA_SUCCESS; }
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+    return answer(mode, std::exchange(capture_mode, *mode));
+}
+CUresult cuStreamGetCtx(CUstream stream, CUcontext* context) { return answer(context, stream_of(stream).context); }
+CUresult cuEventCreate(CUevent* event, unsigned) { return answer(event, (CUevent) new Stream{current}); }
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+    if (((Stream*)event)->context != stream_of(stream).context) return CUDA_ERROR_INVALID_HANDLE;
+    return CALL(cuEventRecord, answer(&((Stream*)event)->last, last_work(stream_of(stream))), event, stream);
+}
+CUresult cuEventQuery(CUevent event) {
+    require_no_capture();
+    const bool has_passed = ((Stream*)event)->last.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+    return CALL(cuEventQuery, has_passed ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY, event);
+}
 
 // The tool's own calls come back to it as callbacks, which it must not take for the program's.
 CUresult cuMemAlloc_v2(CUdeviceptr* address, size_t bytes) {
-    return CALL(cuMemAlloc_v2, answer(address, (CUdeviceptr)allocate(bytes)), address, bytes);
+    require_no_capture();
+    // The one small allocation is that of the trial, whose kernel uses DEVICE_MEMORY.
+    const CUdeviceptr memory = bytes == 2 * 48 * 4 ? DEVICE_MEMORY + behaves("misplaced") : (CUdeviceptr)allocate(bytes);
+    std::lock_guard<std::mutex>{state_lock}, context_of_memory[memory] = current;
+    return CALL(cuMemAlloc_v2, answer(address, memory), address, bytes);
 }
 CUresult cuMemHostAlloc(void** address, size_t bytes, unsigned) { return answer(address, allocate(bytes)); }
 CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
-    return CALL(cuStreamCreate, answer(stream, (CUstream)malloc(1)), stream, flags);
+    const auto create = [] {
+        const std::lock_guard<std::mutex> state(state_lock);
+        return (CUstream)&streams.emplace_back(Stream{current});
+    };
+    return CALL(cuStreamCreate, answer(stream, create()), stream, flags);
 }
-CUresult cuStreamSynchronize(CUstream stream) { return CALL(cuStreamSynchronize, CUDA_SUCCESS, stream); }
+CUresult cuStreamSynchronize(CUstream stream) {
+    return CALL(cuStreamSynchronize, wait_for(last_work(stream_of(stream))), stream);
+}
 CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void* from, size_t bytes, CUstream) {
     return memcpy((void*)to, from, bytes), CUDA_SUCCESS;
 }
@@ -246,38 +310,42 @@ CUresult cuMemcpyDtoHAsync_v2(void* to, CUdeviceptr from, size_t bytes, CUstream
     return memcpy(to, (void*)from, bytes), CUDA_SUCCESS;
 }
 
-std::vector<CUfunction> nvbit_get_related_functions(CUcontext, CUfunction f) { return function_of(f).callees; }
-const std::vector<Instr*>& nvbit_get_instrs(CUcontext, CUfunction f) { return function_of(f).instructions; }
-// It names no blocks, so that the tests rest on the recorder's own choice of sites.
-const CFG_t& nvbit_get_CFG(CUcontext, CUfunction) { return *new CFG_t{}; }
-const char* nvbit_get_func_name(CUcontext, CUfunction f, bool) { return function_of(f).name.c_str(); }
-bool nvbit_get_line_info(CUcontext, CUfunction, uint32_t offset, char** file, char** folder, uint32_t* line) {
-    *file = (char*)"mock.cu", *folder = (char*)"/src", *line = 1 + offset / 16;
-    return true;
+// Graphs.
+CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode* nodes, size_t* count) {
+    const auto& own = ((Graph*)graph)->nodes;
+    if (nodes) std::copy(own.begin(), own.end(), (GraphNode**)nodes);
+    return answer(count, own.size());
 }
-bool nvbit_dump_cubin(CUcontext, CUfunction f, const char* path) {
-    using namespace std::filesystem;
-    std::error_code missing;
-    return copy_file(function_of(f).cubin, path, copy_options::overwrite_existing, missing);
+// Every graph is taken to have a programmatic edge.
+CUresult cuGraphGetEdges(CUgraph, CUgraphNode*, CUgraphNode*, size_t*) { return CUDA_ERROR_LOSSY_QUERY; }
+CUresult cuGraphGetEdges_v2(CUgraph graph, CUgraphNode* from, CUgraphNode* to, CUgraphEdgeData* data, size_t* count) {
+    if (from && !data) return CUDA_ERROR_LOSSY_QUERY;
+    *count = 0;
+    for (GraphNode* node : ((Graph*)graph)->nodes) {
+        for (GraphNode* earlier : node->dependencies) {
+            if (from) from[*count] = (CUgraphNode)earlier, to[*count] = (CUgraphNode)node;
+            ++*count;
+        }
+    }
+    return CUDA_SUCCESS;
 }
-uint64_t nvbit_get_func_addr(CUcontext, CUfunction f) { return (uint64_t)&function_of(f); }
-uint64_t nvbit_get_shmem_base_addr(CUcontext) { return 0x7f0000000000; }
-uint64_t nvbit_get_local_mem_base_addr(CUcontext) { return 0x7e0000000000; }
-void nvbit_get_func_config(CUcontext, CUfunction f, func_config_t* config) { *config = function_of(f).config; }
-void nvbit_insert_call(const Instr* at, const char*, ipoint_t) { at->calls.emplace_back(); }
-void nvbit_add_call_arg_guard_pred_val(const Instr* at) { at->calls.back().push_back({Argument::GUARD, 0}); }
-void nvbit_add_call_arg_const_val32(const Instr* at, uint32_t value) { nvbit_add_call_arg_const_val64(at, value); }
-void nvbit_add_call_arg_const_val64(const Instr* at, uint64_t value) {
-    at->calls.back().push_back({Argument::CONSTANT, value});
+CUresult cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType* type) { return answer(type, node_of(node).type); }
+CUresult cuGraphKernelNodeGetParams_v2(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS_v2* parameters) {
+    return answer(parameters, node_of(node).kernel);
 }
-void nvbit_add_call_arg_launch_val64(const Instr* at, int) { at->calls.back().push_back({Argument::AT_LAUNCH, 0}); }
-void nvbit_add_call_arg_mref_addr64(const Instr* at, int operand) {
-    at->calls.back().push_back({Argument::ADDRESS, (uint64_t)operand});
+CUresult cuGraphKernelNodeGetAttribute(CUgraphNode node, CUkernelNodeAttrID id, CUkernelNodeAttrValue* value) {
+    if (id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) value->clusterDim = {node_of(node).cluster_blocks, 1, 1};
+    return CUDA_SUCCESS;
 }
-void nvbit_enable_instrumented(CUcontext, CUfunction f, bool on) { function_of(f).enabled = on; }
-void nvbit_set_at_launch(CUcontext, CUfunction f, uint64_t value, CUstream, uint64_t) {
-    function_of(f).at_launch = value;
+CUresult cuGraphMemcpyNodeGetParams(CUgraphNode node, CUDA_MEMCPY3D* copy) { return answer(copy, node_of(node).copy); }
+CUresult cuGraphMemsetNodeGetParams(CUgraphNode node, CUDA_MEMSET_NODE_PARAMS* fill) {
+    return answer(fill, node_of(node).fill);
 }
-void nvbit_set_tool_pthread(pthread_t) {}
-void nvbit_unset_tool_pthread(pthread_t) {}
+CUresult cuGraphChildGraphNodeGetGraph(CUgraphNode node, CUgraph* child) {
+    return answer(child, (CUgraph)node_of(node).inner);
+}
+CUresult cuGraphEventRecordNodeGetEvent(CUgraphNode node, CUevent* event) { return answer(event, (CUevent)node); }
+CUresult cuGraphEventWaitNodeGetEvent(CUgraphNode node, CUevent* event) { return answer(event, (CUevent)node); }
+CUresult cuGraphMemAllocNodeGetParams(CUgraphNode, CUDA_MEM_ALLOC_NODE_PARAMS*) { return CUDA_ERROR_INVALID_VALUE; }
+CUresult cuGraphMemFreeNodeGetParams(CUgraphNode, CUdeviceptr*) { return CUDA_ERROR_INVALID_VALUE; }
 }

@@ -1,6 +1,10 @@
 // A mock GPU, for the programs that drive it. A kernel is a C++ function that says what its warps execute.
 #pragma once
+#include <array>
+#include <atomic>
 #include <functional>
+#include <map>
+#include <optional>
 
 #include "../../../../tracer/src/gpu/tool/ring.h"
 #include "nvbit.h"
@@ -12,6 +16,8 @@ struct Step {
     const Function* function;
     uint32_t index, block, warp, active, executing;
     uint64_t addresses[2][32];  // by operand and lane
+    // By name, such as "UR4", and lane. Any other register holds 0.
+    std::map<std::string, std::array<uint32_t, 32>> registers;
 };
 
 using Execute = std::function<void(const Step&)>;
@@ -24,11 +30,37 @@ struct Function {
 
     std::string name, cubin;
     std::vector<Instr*> instructions;
-    std::vector<CUfunction> callees;
+    // Its callees. As in NVBit, other kernels of its module may be among them.
+    std::vector<CUfunction> related;
     std::function<CUresult(const func_config_t&, const Execute&)> body;
+    bool is_kernel = true;
+    int architecture = 90;
+
     bool enabled = false;
-    uint64_t at_launch = 0;
+    // The launches that may be running its code.
+    std::atomic<int> runs{0};
+    // It holds for one launch.
+    std::optional<uint64_t> at_launch;
     func_config_t config{};
+};
+
+struct Graph;
+
+// Only the parameters for its type count.
+struct GraphNode {
+    CUgraphNodeType type;
+    std::vector<GraphNode*> dependencies;
+    CUDA_KERNEL_NODE_PARAMS_v2 kernel;
+    unsigned cluster_blocks;
+    CUDA_MEMSET_NODE_PARAMS fill;
+    CUDA_MEMCPY3D copy;
+    // That of a child graph node, or the body of a conditional one.
+    Graph* inner;
+};
+
+// It serves as an executable graph too.
+struct Graph {
+    std::vector<GraphNode*> nodes;
 };
 
 constexpr int REGISTERS = 24, STATIC_SHARED_BYTES = 1024;
@@ -53,5 +85,6 @@ extern void (*before_copy_to_host)();
 
 // The effects of calls.
 CUresult start_kernel(CUfunction, CUstream, unsigned blocks, unsigned threads, unsigned shared_bytes = 0);
-CUresult set_capturing(CUstream, bool);
-CUresult start_graph();  // of every kernel captured so far, all at once
+CUresult set_capturing(CUstream, Graph*);
+// Its kernels all run at once.
+CUresult start_graph(const Graph&, CUstream);

@@ -18,7 +18,10 @@ __global__ void visit_sites(const Visit* visits, int count, uint32_t load, uint3
     for (int n = blockIdx.x * WARPS + threadIdx.x / 32; n < count; n += BLOCKS * WARPS) {
         const Visit& visit = visits[n];
         if (visit.active >> lane & 1) {
-            record_site(visit.executing >> lane & 1, load, true, visit.addresses[lane], (uint64_t)ring, tag);
+            // Both functions make the same record of the same 64 bits.
+            const uint64_t guard = visit.executing >> lane & 1, address = visit.addresses[lane];
+            n % 2 ? record_site(guard, load, true, address, (uint64_t)ring, tag)
+                  : record_registers(guard, load, address, address >> 32, (uint64_t)ring, tag);
         }
         __syncwarp();
     }
@@ -28,6 +31,7 @@ __global__ void visit_sites(const Visit* visits, int count, uint32_t load, uint3
 static Ring* volatile ring;
 static std::atomic<bool> kernel_ended;
 static int times_full;
+static unsigned long long words, tag;
 
 // Lets no chunk go until a warp has reserved words beyond the end of the ring, and so is waiting.
 static void wait_until_full() {
@@ -49,17 +53,19 @@ int main() {
 
     Function kernel("visit_sites", {"@P0 LDG.E R0, [R2.64]", "BRA P1, 0x0", "EXIT"});
     kernel.body = [&](const func_config_t&, const Execute&) {
-        const auto &load = kernel.instructions[0]->calls.at(0), &exit = kernel.instructions[2]->calls.at(0);
-        visit_sites<<<BLOCKS, 32 * WARPS>>>(visits, count, load[1].value, exit[1].value, ring, kernel.at_launch);
+        const auto &load = kernel.instructions[0]->calls.at(0).arguments, &exit = kernel.instructions[2]->calls.at(0).arguments;
+        visit_sites<<<BLOCKS, 32 * WARPS>>>(visits, count, load[1].value, exit[1].value, ring, tag);
         const bool failed = cudaDeviceSynchronize() != cudaSuccess;
+        words = ring->head;
         kernel_ended = true;
         return failed ? CUDA_ERROR_LAUNCH_FAILED : CUDA_SUCCESS;
     };
     cuInit(0);
     const auto start = [&] {
-        ring = (Ring*)kernel.instructions[0]->calls.at(0)[4].value;
+        ring = (Ring*)kernel.instructions[0]->calls.at(0).arguments[4].value;
+        tag = *kernel.at_launch;
         return start_kernel(kernel.handle(), nullptr, BLOCKS, 32 * WARPS);
     };
     CALL(cuLaunchKernel, start(), kernel.handle(), BLOCKS, 1, 1, 32 * WARPS, 1, 1);
-    printf("%llu %llu %d\n", ring->head, ring->head / RING_WORDS, times_full);
+    printf("%llu %llu %d\n", words, words / RING_WORDS, times_full);
 }

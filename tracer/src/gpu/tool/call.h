@@ -29,10 +29,11 @@ struct Call {
     const void* parameters;
 
     bool is_named(const char* prefix) const { return strncmp(name, prefix, strlen(prefix)) == 0; }
+    bool mentions(const char* word) const { return strstr(name, word); }
 
     // Spells out which default stream a null handle means.
     CUstream stream(CUstream handle = nullptr) const {
-        const bool per_thread = strstr(name, "_ptsz") || strstr(name, "_ptds");
+        const bool per_thread = mentions("_ptsz") || mentions("_ptds");
         return handle ? handle : per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
     }
 };

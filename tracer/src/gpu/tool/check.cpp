@@ -1,4 +1,5 @@
-// The smallest CUDA program. `trace` records it once for each driver, to find out whether NVBit works there.
+// A small CUDA program. `trace` records it once for each driver, to find out whether NVBit works there. trial.rs knows
+// what it does.
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,7 +7,21 @@
 
 #include "cuda.h"
 
-static const char KERNEL[] = ".version 6.0\n.target sm_70\n.address_size 64\n.visible .entry check() { ret; }\n";
+// Thread t of the grid writes word t.
+static const char KERNEL[] = R"(.version 6.0
+.target sm_70
+.address_size 64
+.visible .entry check(.param .u64 words) {
+    .reg .u32 block, thread;
+    .reg .u64 word;
+    mov.u32 block, %ctaid.x;
+    mov.u32 thread, %tid.x;
+    mad.lo.u32 thread, block, 48, thread;
+    ld.param.u64 word, [words];
+    mad.wide.u32 word, thread, 4, word;
+    st.global.u32 [word], thread;
+    ret;
+})";
 
 static void expect(CUresult status, const char* step) {
     if (status == CUDA_SUCCESS) return;
@@ -23,14 +38,24 @@ int main(int, char** arguments) {
     alarm(atoi(arguments[1]));
     CUdevice device;
     CUcontext context;
-    CUmodule module;
-    CUfunction kernel;
+    CUdeviceptr words;
     CALL(cuInit, 0);
     CALL(cuDeviceGet, &device, 0);
     CALL(cuDevicePrimaryCtxRetain, &context, device);
     CALL(cuCtxSetCurrent, context);
+    CALL(cuMemAlloc_v2, &words, 2 * 48 * 4);
+
+    // The runtime of CUDA 12 launches a CUfunction, and that of CUDA 13 a CUkernel.
+    CUmodule module;
+    CUfunction function;
+    CUlibrary library;
+    CUkernel kernel;
     CALL(cuModuleLoadData, &module, KERNEL);
-    CALL(cuModuleGetFunction, &kernel, module, "check");
-    CALL(cuLaunchKernel, kernel, 2, 1, 1, 48, 1, 1, 0, nullptr, nullptr, nullptr);
+    CALL(cuModuleGetFunction, &function, module, "check");
+    CALL(cuLibraryLoadData, &library, KERNEL, nullptr, nullptr, 0, nullptr, nullptr, 0);
+    CALL(cuLibraryGetKernel, &kernel, library, "check");
+    void* parameters[] = {&words};
+    CALL(cuLaunchKernel, function, 2, 1, 1, 48, 1, 1, 0, nullptr, parameters, nullptr);
+    CALL(cuLaunchKernel, (CUfunction)kernel, 2, 1, 1, 48, 1, 1, 0, nullptr, parameters, nullptr);
     CALL(cuCtxSynchronize);
 }

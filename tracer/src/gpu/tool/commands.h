@@ -2,11 +2,10 @@
 #pragma once
 #include "call.h"
 #include "link.h"
+#include "transfers.h"
 
 namespace warpline {
 
-// What stands for the host's side of a copy, as in the trace.
-constexpr CUdeviceptr PAGEABLE = 0, PINNED = 1;
 // A copy of pageable memory up to this size travels with its command, so the host need not wait for it.
 constexpr size_t QUEUED_COPY_BYTES = 64 << 10;
 
@@ -50,12 +49,14 @@ class Command {
             ON_BOTH(cuMemcpy, _ptds, copy(side(p.dst), side(p.src), p.ByteCount))
             ON_BOTH(cuMemcpy2D_v2, _ptds, copy_rows(*p.pCopy))
             ON_BOTH(cuMemcpy2DUnaligned_v2, _ptds, copy_rows(*p.pCopy))
+            ON_BOTH(cuMemcpy3D_v2, _ptds, copy_rows(*p.pCopy))
             ON_BOTH(cuMemcpyHtoDAsync_v2, _ptsz, copy(p.dstDevice, on_host(p.srcHost), p.ByteCount, p.hStream))
             ON_BOTH(cuMemcpyDtoHAsync_v2, _ptsz, copy(on_host(p.dstHost), p.srcDevice, p.ByteCount, p.hStream))
             ON_BOTH(cuMemcpyDtoDAsync_v2, _ptsz, copy(p.dstDevice, p.srcDevice, p.ByteCount, p.hStream))
             ON_BOTH(cuMemcpyPeerAsync, _ptsz, copy(p.dstDevice, p.srcDevice, p.ByteCount, p.hStream))
             ON_BOTH(cuMemcpyAsync, _ptsz, copy(side(p.dst), side(p.src), p.ByteCount, p.hStream))
             ON_BOTH(cuMemcpy2DAsync_v2, _ptsz, copy_rows(*p.pCopy, p.hStream))
+            ON_BOTH(cuMemcpy3DAsync_v2, _ptsz, copy_rows(*p.pCopy, p.hStream))
             default: omit();
         }
     }
@@ -68,6 +69,12 @@ class Command {
             ON_BOTH(cuMemsetD8Async, _ptsz, fill(p.dstDevice, p.N, p.hStream))
             ON_BOTH(cuMemsetD16Async, _ptsz, fill(p.dstDevice, 2 * p.N, p.hStream))
             ON_BOTH(cuMemsetD32Async, _ptsz, fill(p.dstDevice, 4 * p.N, p.hStream))
+            ON_BOTH(cuMemsetD2D8_v2, _ptds, fill(p.dstDevice, p.Width * p.Height))
+            ON_BOTH(cuMemsetD2D16_v2, _ptds, fill(p.dstDevice, 2 * p.Width * p.Height))
+            ON_BOTH(cuMemsetD2D32_v2, _ptds, fill(p.dstDevice, 4 * p.Width * p.Height))
+            ON_BOTH(cuMemsetD2D8Async, _ptsz, fill(p.dstDevice, p.Width * p.Height, p.hStream))
+            ON_BOTH(cuMemsetD2D16Async, _ptsz, fill(p.dstDevice, 2 * p.Width * p.Height, p.hStream))
+            ON_BOTH(cuMemsetD2D32Async, _ptsz, fill(p.dstDevice, 4 * p.Width * p.Height, p.hStream))
             default: omit();
         }
     }
@@ -77,18 +84,34 @@ class Command {
             ON(cuStreamCreate, recorder().send(Kind::CreateStream, *p.phStream, p.Flags & CU_STREAM_NON_BLOCKING))
             ON(cuStreamCreateWithPriority,
                recorder().send(Kind::CreateStream, *p.phStream, p.flags & CU_STREAM_NON_BLOCKING))
+            ON(cuGreenCtxStreamCreate, recorder().send(Kind::CreateStream, *p.phStream, true))
             ON_BOTH(cuEventRecord, _ptsz, enqueue(Kind::RecordEvent, p.hStream, p.hEvent))
             ON_BOTH(cuEventRecordWithFlags, _ptsz, enqueue(Kind::RecordEvent, p.hStream, p.hEvent))
             ON_BOTH(cuStreamWaitEvent, _ptsz, enqueue(Kind::WaitEvent, p.hStream, p.hEvent))
             ON_BOTH(cuStreamSynchronize, _ptsz, enqueue(Kind::SynchronizeStream, p.hStream))
             ON(cuEventSynchronize, recorder().send(Kind::SynchronizeEvent, p.hEvent))
+            // A query succeeds only when the work is done, so what the host does next comes after it.
+            ON_BOTH(cuStreamQuery, _ptsz, enqueue(Kind::SynchronizeStream, p.hStream))
+            ON(cuEventQuery, recorder().send(Kind::SynchronizeEvent, p.hEvent))
             case API_CUDA_cuCtxSynchronize:
             case API_CUDA_cuCtxSynchronize_v2: return recorder().send(Kind::SynchronizeDevice);
             ON(cuCtxSetLimit, set_limit(p.limit, p.value))
             case API_CUDA_cuCtxResetPersistingL2Cache: return recorder().send(Kind::ResetPersistingL2);
             case API_CUDA_cuProfilerStart: return recorder().send(Kind::Profiling, true);
             case API_CUDA_cuProfilerStop: return recorder().send(Kind::Profiling, false);
-            default: break;
+            case API_CUDA_cuGreenCtxCreate:
+                return recorder().warn("the trace does not say which SMs a green context has, so replay uses them all");
+            default: warn_of_lost_order();
+        }
+    }
+
+    // The trace has no command for these.
+    void warn_of_lost_order() const {
+        for (const char* word : {"CtxRecordEvent", "CtxWaitEvent", "WaitValue", "BatchMemOp", "WaitExternalSem"}) {
+            if (call.mentions(word) && !call.is_named("cuGraph")) {
+                recorder().warn(std::string("calls of ") + call.name +
+                                " are not in the trace, so replay may overlap work that they order");
+            }
         }
     }
 
@@ -107,33 +130,19 @@ class Command {
     void copy(CUdeviceptr destination, CUdeviceptr source, size_t bytes, CUstream stream = nullptr) const {
         if (destination > PINNED || source > PINNED) enqueue(Kind::Copy, stream, destination, source, bytes);
         const bool is_staged = destination == PAGEABLE || (source == PAGEABLE && bytes > QUEUED_COPY_BYTES);
-        const bool blocks_host = strstr(call.name, "Async") ? is_staged : destination <= PINNED || source <= PINNED;
+        const bool blocks_host = call.mentions("Async") ? is_staged : destination <= PINNED || source <= PINNED;
         if (blocks_host) enqueue(Kind::SynchronizeStream, stream);
     }
 
-    // The trace has no pitch, so the rows count as one range.
-    void copy_rows(const CUDA_MEMCPY2D& rows, CUstream stream = nullptr) const {
-        if (rows.dstMemoryType == CU_MEMORYTYPE_ARRAY || rows.srcMemoryType == CU_MEMORYTYPE_ARRAY) return omit();
-        const auto start = [](CUmemorytype type, const void* host, CUdeviceptr device, size_t offset) {
-            return type == CU_MEMORYTYPE_HOST ? on_host(host) : side(device + offset);
-        };
-        copy(start(rows.dstMemoryType, rows.dstHost, rows.dstDevice, rows.dstY * rows.dstPitch + rows.dstXInBytes),
-             start(rows.srcMemoryType, rows.srcHost, rows.srcDevice, rows.srcY * rows.srcPitch + rows.srcXInBytes),
-             rows.WidthInBytes * rows.Height, stream);
+    template <class Rows>
+    void copy_rows(const Rows& rows, CUstream stream = nullptr) const {
+        const std::optional<Transfer> whole = transfer_of(rows);
+        whole ? copy(whole->destination, whole->source, whole->bytes, stream) : omit();
     }
 
     void fill(CUdeviceptr destination, size_t bytes, CUstream stream = nullptr) const {
         enqueue(Kind::Memset, stream, destination, bytes);
     }
-
-    // `address` itself, unless it is the host's. The driver does not know pageable memory.
-    static CUdeviceptr side(CUdeviceptr address) {
-        unsigned type = CU_MEMORYTYPE_HOST;
-        const CUresult status = cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address);
-        return status != CUDA_SUCCESS || !type ? PAGEABLE : type == CU_MEMORYTYPE_HOST ? PINNED : address;
-    }
-
-    static CUdeviceptr on_host(const void* address) { return side((CUdeviceptr)address) == PINNED ? PINNED : PAGEABLE; }
 
     void omit() const { recorder().warn(std::string("calls of ") + call.name + " are not in the trace"); }
 

@@ -5,8 +5,8 @@
 #include <functional>
 #include <thread>
 
-#include "cuda.h"
 #include "ring.h"
+#include "scopes.h"
 
 namespace warpline {
 
@@ -34,9 +34,8 @@ class Drain {
     // What the probe is given.
     uint64_t ring_address() const { return ring; }
 
-    // Empties the ring and starts the thread, which calls `enter` first and `leave` last.
-    CUresult start(void (*enter)(), void (*leave)()) {
-        TRY(reset());
+    // Starts the thread, which calls `enter` first and `leave` last. The caller's thread makes no call to the driver.
+    void start(void (*enter)(), void (*leave)()) {
         doorbells->drained = drained = 0;
         kernel_running = true;
         thread = std::thread([=] {
@@ -45,10 +44,9 @@ class Drain {
             doorbells->drained = ABANDONED;
             leave();
         });
-        return CUDA_SUCCESS;
     }
 
-    // Call this once the kernel has ended. It passes on the last, partly filled chunk.
+    // Call this once the kernel has ended. It passes on the last, partly filled chunk, and empties the ring.
     CUresult finish() {
         kernel_running = false;
         thread.join();
@@ -56,7 +54,8 @@ class Drain {
         uint64_t head = 0;
         TRY(cuMemcpyDtoHAsync_v2(&head, ring + offsetof(Ring, head), sizeof head, stream));
         TRY(cuStreamSynchronize(stream));
-        return head - drained < CHUNK_WORDS ? copy_out(head - drained) : CUDA_ERROR_ILLEGAL_STATE;
+        TRY(head - drained < CHUNK_WORDS ? copy_out(head - drained) : CUDA_ERROR_ILLEGAL_STATE);
+        return reset();
     }
 
   private:
@@ -72,6 +71,7 @@ class Drain {
     }
 
     CUresult drain_chunks() {
+        const BesideCaptures beside_captures;
         TRY(cuCtxSetCurrent(context));
         for (;;) {
             const bool was_running = kernel_running;

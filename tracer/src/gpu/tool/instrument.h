@@ -1,27 +1,81 @@
 // Describes functions to the recorder, and inserts a probe at each site that it chooses.
 #pragma once
+#include <algorithm>
 #include <map>
 #include <set>
 #include <vector>
 
+#include "launch.h"
 #include "link.h"
 #include "nvbit.h"
 
 namespace warpline {
 
-// A launch may name its kernel by a CUkernel, which cuFuncGetAttribute refuses. Gives -1 if neither query answers.
-inline int attribute(CUfunction function, CUfunction_attribute which) {
-    int value = 0;
-    CUdevice device = 0;
-    if (cuFuncGetAttribute(&value, which, function) == CUDA_SUCCESS) return value;
-    const bool is_kernel_handle = cuCtxGetDevice(&device) == CUDA_SUCCESS &&
-                                  cuKernelGetAttribute(&value, which, (CUkernel)function, device) == CUDA_SUCCESS;
-    return is_kernel_handle ? value : -1;
-}
+// One call of a function of probe.cu, as the recorder asks for it. `Probe::request` in functions.rs writes it.
+struct Probe {
+    // A register is its number, plus 256 times its file.
+    enum File { NO_REGISTER, GENERAL, UNIFORM, PREDICATE, UNIFORM_PREDICATE };
+    // Any other source is a memory operand, counted from 1.
+    enum Source { MASKS_ALONE = 0, REGISTERS = 3 };
 
-inline std::string mangled_name(CUcontext context, CUfunction function) {
-    return nvbit_get_func_name(context, function, true);
-}
+    static Probe receive() {
+        Probe probe;
+        for (uint64_t* field : {&probe.number, &probe.index, &probe.is_after, &probe.predicate, &probe.source,
+                                &probe.low, &probe.high}) {
+            *field = recorder().receive();
+        }
+        return probe;
+    }
+
+    void insert(Instr* at, uint64_t ring_address) const {
+        const char* function = source == REGISTERS ? "record_registers" : "record_site";
+        nvbit_insert_call(at, function, is_after ? IPOINT_AFTER : IPOINT_BEFORE);
+        is_after ? add_register(at, predicate, 1) : nvbit_add_call_arg_guard_pred_val(at);
+        nvbit_add_call_arg_const_val32(at, number);
+        if (source == REGISTERS) {
+            add_register(at, low, 0);
+            add_register(at, high, 0);
+        } else {
+            nvbit_add_call_arg_const_val32(at, source != MASKS_ALONE);
+            source == MASKS_ALONE ? nvbit_add_call_arg_const_val64(at, 0) : nvbit_add_call_arg_mref_addr64(at, source - 1);
+        }
+        nvbit_add_call_arg_const_val64(at, ring_address);
+        nvbit_add_call_arg_launch_val64(at, 0);
+    }
+
+    static void add_register(Instr* at, uint64_t code, uint32_t otherwise) {
+        switch (code / 256) {
+            case GENERAL: return nvbit_add_call_arg_reg_val(at, code % 256);
+            case UNIFORM: return nvbit_add_call_arg_ureg_val(at, code % 256);
+            case PREDICATE: return nvbit_add_call_arg_pred_val_at(at, code % 256);
+            case UNIFORM_PREDICATE: return nvbit_add_call_arg_upred_val_at(at, code % 256);
+            default: return nvbit_add_call_arg_const_val32(at, otherwise);
+        }
+    }
+
+    // One that comes after its instruction stands for the next one, whose guard is `predicate`.
+    uint64_t number, index, is_after, predicate, source, low, high;
+};
+
+// A kernel with the functions that it may call.
+struct Family {
+    Family(CUcontext context, CUfunction kernel) : members{kernel} {
+        for (CUfunction related : nvbit_get_related_functions(context, kernel)) {
+            nvbit_is_func_kernel(context, related) ? void(has_strangers = true) : members.push_back(related);
+        }
+        for (CUfunction member : members) addresses.push_back(nvbit_get_func_addr(context, member));
+    }
+
+    bool meets(const std::set<uint64_t>& others) const {
+        return std::any_of(addresses.begin(), addresses.end(), [&](uint64_t own) { return others.count(own); });
+    }
+
+    // The kernel comes first.
+    std::vector<CUfunction> members;
+    std::vector<uint64_t> addresses;
+    // Whether NVBit also counts other kernels as related, as it may for all those of a module (its issue 158).
+    bool has_strangers = false;
+};
 
 // The instrumented functions of one context.
 class Instrumenter {
@@ -31,24 +85,34 @@ class Instrumenter {
 
     explicit Instrumenter(CUcontext context) : context(context) {}
 
-    Functions instrument(CUfunction kernel, uint64_t ring_address) {
-        if (nvbit_get_instrs(context, kernel).empty()) return {};
-        Functions functions{number_of(kernel, ring_address)};
-        for (CUfunction callee : nvbit_get_related_functions(context, kernel)) {
-            if (!nvbit_get_instrs(context, callee).empty()) functions.push_back(number_of(callee, ring_address));
+    // Inserts the probes that the family lacks, and makes its launches run them.
+    Functions enable(const Family& family, uint64_t ring_address) {
+        if (nvbit_get_instrs(context, family.members[0]).empty()) return {};
+        Functions functions;
+        for (CUfunction member : family.members) {
+            if (!nvbit_get_instrs(context, member).empty()) functions.push_back(number_of(member, ring_address));
         }
-        handles.insert(kernel);
-        return kernels[nvbit_get_func_addr(context, kernel)] = functions;
+        instrumented.insert(family.addresses.begin(), family.addresses.end());
+        choose_code(family, true);
+        return kernels[family.addresses[0]] = functions;
     }
 
-    // What `instrument` gave for this kernel, under whichever handle. It makes no call to the driver.
-    Functions look_up(CUfunction kernel) { return kernels[nvbit_get_func_addr(context, kernel)]; }
+    // Makes the family run its original code. Even a kernel that was never instrumented may call a function that was.
+    void disable(const Family& family) const {
+        if (family.meets(instrumented)) choose_code(family, false);
+    }
 
-    bool has_instrumented(CUfunction kernel) const { return handles.count(kernel); }
+    // What `enable` gave for this kernel, under whichever handle. It makes no call to the driver.
+    Functions look_up(CUfunction kernel) { return kernels[nvbit_get_func_addr(context, kernel)]; }
 
   private:
     // Handles cannot tell functions apart: one may have two, and an unloaded module's are used again.
     using Identity = std::pair<const Instr*, uint64_t>;
+
+    void choose_code(const Family& family, bool with_probes) const {
+        if (!family.has_strangers) return nvbit_enable_instrumented(context, family.members[0], with_probes);
+        for (CUfunction member : family.members) nvbit_enable_instrumented(context, member, with_probes, false);
+    }
 
     uint64_t number_of(CUfunction function, uint64_t ring_address) {
         const auto& instructions = nvbit_get_instrs(context, function);
@@ -58,10 +122,8 @@ class Instrumenter {
             recorder().send_fields(Kind::Function, describe(function));
             entry->second = recorder().receive();
             for (uint64_t probes = recorder().receive(); probes > 0; probes--) {
-                const uint64_t site = recorder().receive();
-                const uint64_t index = recorder().receive();
-                const uint64_t operand = recorder().receive();
-                if (recorder().is_open()) insert_probe(instructions.at(index), site, operand, ring_address);
+                const Probe probe = Probe::receive();
+                if (recorder().is_open()) probe.insert(instructions.at(probe.index), ring_address);
             }
         }
         return entry->second;
@@ -104,25 +166,10 @@ class Instrumenter {
         return count;
     }
 
-    // `operand` counts the instruction's memory operands from 1; 0 asks for the masks alone.
-    static void insert_probe(Instr* instruction, uint32_t site, int operand, uint64_t ring_address) {
-        nvbit_insert_call(instruction, "record_site", IPOINT_BEFORE);
-        nvbit_add_call_arg_guard_pred_val(instruction);
-        nvbit_add_call_arg_const_val32(instruction, site);
-        nvbit_add_call_arg_const_val32(instruction, operand > 0);
-        if (operand > 0) {
-            nvbit_add_call_arg_mref_addr64(instruction, operand - 1);
-        } else {
-            nvbit_add_call_arg_const_val64(instruction, 0);
-        }
-        nvbit_add_call_arg_const_val64(instruction, ring_address);
-        nvbit_add_call_arg_launch_val64(instruction, 0);
-    }
-
     const CUcontext context;
     std::map<Identity, uint64_t> numbers;
     std::map<uint64_t, Functions> kernels;  // by address
-    std::set<CUfunction> handles;
+    std::set<uint64_t> instrumented;        // addresses
 };
 
 }  // namespace warpline

@@ -2,112 +2,127 @@
 #pragma once
 #include <pthread.h>
 
-#include "call.h"
+#include <list>
+
 #include "drain.h"
+#include "graphs.h"
 #include "instrument.h"
-#include "link.h"
+#include "unrecorded.h"
 
 namespace warpline {
 
-// Set while a thread runs the tool's own code, whose calls to the driver are not the program's.
-inline thread_local bool inside_tool = false;
-
-struct Shape {
-    uint32_t x, y, z;
-};
-
-struct Launch {
-    CUfunction kernel;
-    CUstream stream;
-    Shape grid, block;
-    uint32_t dynamic_shared_bytes;
-    Shape cluster{};
-    int priority = 0;
-    CUaccessPolicyWindow window{};
-};
-
 class Launcher {
   public:
-    explicit Launcher(CUcontext context) : context(context), drain(context, send_records), instrumenter(context) {}
+    explicit Launcher(CUcontext context)
+        : context(context),
+          drain(context,
+                [context](const uint32_t* words, size_t count) {
+                    return recorder().send_fields(Kind::Records, Fields().add(context), words, count * sizeof *words);
+                }),
+          instrumenter(context) {}
 
-    // Allocates the ring on first use, and says whether there is one.
+    // Allocates the ring on first use, and says whether there is one. Here and below, the context must be current.
     bool has_ring() {
         if (!allocation_tried && recorder().is_recording()) {
+            const BesideCaptures beside_captures;
             allocation_tried = true;
             name_device();
-            // In the default mode an allocation would break a stream capture in progress.
-            CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-            cuThreadExchangeStreamCaptureMode(&mode);
-            allocated = succeeds(drain.allocate(), "the ring cannot be allocated");
-            cuThreadExchangeStreamCaptureMode(&mode);
+            is_usable = succeeds(drain.allocate(), "the ring cannot be allocated");
         }
-        return allocated && recorder().is_recording();
+        return is_usable && recorder().is_recording();
     }
 
-    // Before a launch. If it returns true, the ring is being drained and `end` must follow.
-    bool begin_kernel(const Launch& launch, bool may_wait) {
-        const CUfunction kernel = launch.kernel;
-        uint64_t tag = announce(launch, attribute(kernel, CU_FUNC_ATTRIBUTE_NUM_REGS),
-                                attribute(kernel, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES),
-                                attribute(kernel, CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT), false);
-        Instrumenter::Functions functions;
-        if (tag != UNTAGGED) {
-            if (can_record(may_wait)) functions = instrumenter.instrument(kernel, drain.ring_address());
-            if (!functions.empty() && !start_draining()) functions.clear();
-            send_uses(functions);
+    // Before a launch. It gives the family of a kernel that runs without probes.
+    std::optional<Family> begin_kernel(Launch launch) {
+        recorder().send_fields(Kind::Launch, completed(launch).describe(context));
+        uint64_t tag = recorder().receive();
+        if (tag == UNTAGGED && !allocation_tried) return {};
+        const Family family(context, launch.kernel);
+        // The probes of a graph's functions must stay, so only the tag silences them.
+        const bool is_in_graph = family.meets(in_graphs);
+        const bool is_ready = tag != UNTAGGED && await_stream(launch.stream);
+        const Instrumenter::Functions functions = is_ready || is_in_graph ? enable(family) : Instrumenter::Functions();
+        if (!begin_records(tag, is_ready ? functions : Instrumenter::Functions())) tag = UNTAGGED;
+        if (functions.empty()) {
+            instrumenter.disable(family);
+            return family;
         }
-        if (functions.empty()) tag = UNTAGGED;
-        if (instrumenter.has_instrumented(kernel)) {
-            nvbit_set_at_launch(context, kernel, tag);
-            // A graph may hold any instrumented function, so with graphs about only the tag silences the probes.
-            nvbit_enable_instrumented(context, kernel, tag != UNTAGGED || has_graphs);
-        }
-        return draining;
+        if (is_in_graph) in_graphs.insert(family.addresses.begin(), family.addresses.end());
+        nvbit_set_at_launch(context, launch.kernel, tag);
+        return {};
     }
 
     // When a kernel is put into a graph, since nobody can tell yet whether its launches will be selected.
     void prepare_node(CUfunction kernel) {
         if (!kernel || !has_ring()) return;
-        has_graphs = true;
-        if (instrumenter.instrument(kernel, drain.ring_address()).empty()) return;
-        nvbit_enable_instrumented(context, kernel, true);
+        const Family family(context, kernel);
+        if (!enable(family).empty()) in_graphs.insert(family.addresses.begin(), family.addresses.end());
     }
 
-    // Before a graph is launched. `end` must follow.
-    void begin_graph(CUstream stream, bool may_wait) {
-        graph_stream = stream;
-        if (can_record(may_wait)) start_draining();
+    void prepare_nodes(const Nodes& nodes) {
+        for (const Node& node : nodes) prepare_node(node.launch.kernel), prepare_nodes(node.children);
+    }
+
+    // Before a graph is launched.
+    void begin_graph(CUgraphExec handle, Nodes nodes, CUstream stream) {
+        Fields fields;
+        fields.add(handle, stream_key(stream), nodes.size());
+        for (Node& node : nodes) {
+            if (node.kind == Kind::Launch) node.fields = completed(node.launch).describe(context);
+            fields.add(node.kind, node.fields.bytes, node.dependencies.size());
+            for (size_t earlier : node.dependencies) fields.add(earlier);
+        }
+        recorder().send_fields(Kind::Graph, fields);
+        GraphLaunch launch{stream, {}};
+        bool is_selected = false;
+        for (uint64_t kernels = recorder().receive(); kernels > 0; kernels--) {
+            const uint64_t position = recorder().receive(), tag = recorder().receive();
+            const Launch& node = nodes.at(position).launch;
+            if (recorder().is_open()) launch.expected.push_back({node, nvbit_get_func_addr(context, node.kernel), tag});
+            is_selected |= tag != UNTAGGED;
+        }
+        const bool is_ready = is_selected && await_stream(stream);
+        for (Expected& node : launch.expected) {
+            const auto functions = is_ready ? instrumenter.look_up(node.launch.kernel) : Instrumenter::Functions();
+            if (!begin_records(node.tag, functions)) node.tag = UNTAGGED;
+        }
+        graph = std::move(launch);
     }
 
     // While a graph is launched, for each of its kernels. The driver must not be called from here.
     void begin_node(CUfunction kernel, CUstream stream, uint64_t handle) {
-        func_config_t config{};
-        nvbit_get_func_config(context, kernel, &config);
-        const Launch launch{kernel, graph_stream, {config.gridDimX, config.gridDimY, config.gridDimZ},
-                            {config.blockDimX, config.blockDimY, config.blockDimZ}, config.shmem_dynamic_nbytes};
-        const uint64_t tag = announce(launch, config.num_registers, config.shmem_static_nbytes, -1, true);
-        const auto functions = draining ? instrumenter.look_up(kernel) : Instrumenter::Functions();
-        if (tag != UNTAGGED) send_uses(functions);
-        nvbit_set_at_launch(context, kernel, functions.empty() ? UNTAGGED : tag, stream, handle);
+        if (!graph) recorder().warn("a graph's kernels on another GPU than that of its stream are not in the trace");
+        nvbit_set_at_launch(context, kernel, graph ? tag_of_node(kernel) : UNTAGGED, stream, handle);
     }
 
-    // After the call that launched a kernel or a graph, which returned `status`. Waits for it to finish.
-    void end(CUresult status) {
-        if (!draining) return;
-        draining = false;
-        const CUresult ran = cuCtxSynchronize(), drained = drain.finish();
-        const CUresult failure = status ? status : ran ? ran : drained;
-        recorder().send(Kind::End, failure ? error_name(failure) : std::string());
+    // After the call that launched a kernel or a graph, which returned `status`. Waits for it only if it is recorded.
+    void end(CUstream stream, CUresult status, const std::optional<Family>& without_probes) {
+        if (without_probes && status == CUDA_SUCCESS && has_ring()) unrecorded.add(*without_probes, stream);
+        graph.reset();
+        if (std::exchange(draining, false)) {
+            CUresult ran = CUDA_SUCCESS;
+            const CUresult drained =
+                tool_lock().release_during([&] { return ran = cuStreamSynchronize(stream), drain.finish(); });
+            const CUresult failure = status ? status : ran ? ran : drained;
+            is_usable = drained == CUDA_SUCCESS;
+            recorder().send(Kind::End, context, failure ? error_name(failure) : std::string());
+        }
     }
+
+    CacheConfigs cache_configs;
 
   private:
-    static bool send_records(const uint32_t* words, size_t count) {
-        return recorder().send_bytes(Kind::Records, words, count * sizeof *words);
-    }
+    // A kernel of the graph that is being launched, for which NVBit has not called back yet.
+    struct Expected {
+        Launch launch;
+        uint64_t address, tag;
+    };
 
-    static void send_uses(const Instrumenter::Functions& functions) {
-        recorder().send_bytes(Kind::Uses, functions.data(), functions.size() * sizeof functions[0]);
-    }
+    struct GraphLaunch {
+        CUstream stream;
+        // In an order that obeys the edges.
+        std::list<Expected> expected;
+    };
 
     static std::string error_name(CUresult status) {
         const char* name = nullptr;
@@ -119,7 +134,6 @@ class Launcher {
         return status == CUDA_SUCCESS;
     }
 
-    // Tells the recorder which GPU this context is on. The context must be the current one.
     void name_device() const {
         CUdevice device;
         char name[256] = "";
@@ -128,41 +142,70 @@ class Launcher {
         }
     }
 
-    // Asks the recorder for the launch's tag.
-    uint64_t announce(const Launch& launch, int registers, int static_shared_bytes, int carveout, bool in_graph) const {
-        Fields fields;
-        fields.add(mangled_name(context, launch.kernel), in_graph, context, stream_key(launch.stream));
-        for (const Shape& shape : {launch.grid, launch.block, launch.cluster}) fields.add(shape.x, shape.y, shape.z);
-        fields.add(registers, static_shared_bytes, launch.dynamic_shared_bytes, carveout);
-        fields.add(nvbit_get_shmem_base_addr(context), nvbit_get_local_mem_base_addr(context));
-        const CUaccessPolicyWindow& window = launch.window;
-        fields.add(launch.priority, window.base_ptr, window.num_bytes, window.hitRatio * 1e6 + 0.5);
-        fields.add(window.hitProp, window.missProp);
-        recorder().send_fields(Kind::Launch, fields);
-        return recorder().receive();
+    Launch completed(Launch launch) const {
+        launch.ask_kernel();
+        if (launch.carveout < 0) launch.carveout = cache_configs.carveout(launch.kernel);
+        return launch;
     }
 
-    bool can_record(bool may_wait) {
-        if (!may_wait && recorder().is_recording()) {
-            recorder().warn("nothing can be recorded while another stream is captured into a graph");
+    // Lets the earlier work of a stream end while the context is still open, since it may need other threads.
+    bool await_stream(CUstream stream) {
+        const CUresult status = tool_lock().release_during([&] { return cuStreamSynchronize(stream); });
+        tool_lock().await_open(context);
+        return succeeds(status, "earlier work on the GPU failed") && has_ring();
+    }
+
+    // NVBit changes code in place, so nothing may be running it then.
+    Instrumenter::Functions enable(const Family& family) {
+        while (unrecorded.may_run(family)) {
+            tool_lock().release_during([] { return usleep(100); });
+            tool_lock().await_open(context);
         }
-        return may_wait && has_ring();
+        return instrumenter.enable(family, drain.ring_address());
     }
 
-    bool start_draining() {
-        const auto enter = [] { inside_tool = true, nvbit_set_tool_pthread(pthread_self()); };
-        const auto leave = [] { nvbit_unset_tool_pthread(pthread_self()); };
-        // Earlier work could hold up the copies that empty the ring.
-        draining = succeeds(cuCtxSynchronize(), "earlier work on the GPU failed") &&
-                   succeeds(drain.start(enter, leave), "the ring cannot be emptied");
-        return draining;
+    // Names the functions of a selected launch, and says whether its records will be taken.
+    bool begin_records(uint64_t tag, const Instrumenter::Functions& functions) {
+        if (tag == UNTAGGED) return false;
+        recorder().send_fields(Kind::Uses, Fields().add(tag), functions.data(), functions.size() * sizeof tag);
+        if (functions.empty()) return false;
+        if (!std::exchange(draining, true)) {
+            drain.start([] { inside_tool = true, nvbit_set_tool_pthread(pthread_self()); },
+                        [] { nvbit_unset_tool_pthread(pthread_self()); });
+        }
+        return true;
+    }
+
+    // NVBit does not say which node it launches. It is taken to be the first with that kernel and shape.
+    uint64_t tag_of_node(CUfunction kernel) {
+        func_config_t p{};
+        nvbit_get_func_config(context, kernel, &p);
+        Launch launch{kernel, {p.gridDimX, p.gridDimY, p.gridDimZ}, {p.blockDimX, p.blockDimY, p.blockDimZ},
+                      p.shmem_dynamic_nbytes, graph->stream};
+        const uint64_t address = nvbit_get_func_addr(context, kernel);
+        for (auto node = graph->expected.begin(); node != graph->expected.end(); ++node) {
+            if (node->address == address && node->launch.grid == launch.grid && node->launch.block == launch.block) {
+                const uint64_t tag = node->tag;
+                graph->expected.erase(node);
+                return tag;
+            }
+        }
+        launch.registers = p.num_registers, launch.static_shared_bytes = p.shmem_static_nbytes;
+        launch.is_unlisted_node = true;
+        recorder().send_fields(Kind::Launch, launch.describe(context));
+        const uint64_t tag = recorder().receive();
+        const bool has_probes = is_usable && in_graphs.count(address);
+        return begin_records(tag, has_probes ? instrumenter.look_up(kernel) : Instrumenter::Functions()) ? tag : UNTAGGED;
     }
 
     const CUcontext context;
     Drain drain;
     Instrumenter instrumenter;
-    CUstream graph_stream = CU_STREAM_LEGACY;
-    bool allocation_tried = false, allocated = false, draining = false, has_graphs = false;
+    Unrecorded unrecorded;
+    // The addresses of the functions whose probes are never taken out.
+    std::set<uint64_t> in_graphs;
+    std::optional<GraphLaunch> graph;
+    bool allocation_tried = false, is_usable = false, draining = false;
 };
 
 }  // namespace warpline

@@ -17,7 +17,7 @@ namespace warpline {
 enum class Kind : uint32_t {
     Warning, Function, Launch, Uses, Records, End, Profiling, Copy, Memset, Allocate, Free,
     CreateStream, RecordEvent, WaitEvent, SynchronizeDevice, SynchronizeStream, SynchronizeEvent, Device,
-    AllocateHost, SetPersistingL2, ResetPersistingL2,
+    AllocateHost, SetPersistingL2, ResetPersistingL2, Graph, Nothing,
 };
 
 // The body of a message: numbers and handles as 64 bits each, and texts as a length and bytes.
@@ -72,10 +72,12 @@ class Link {
     // A file of this process's own, which the recorder can read.
     std::string scratch_file() const { return scratch + "/" + std::to_string(getpid()); }
 
-    bool send_bytes(Kind kind, const void* body, size_t size) {
+    // The body is `fields`, followed by `size` further bytes.
+    bool send_fields(Kind kind, const Fields& fields, const void* rest = nullptr, size_t size = 0) {
         const std::lock_guard<std::mutex> whole_message(sending);
-        const uint32_t header[] = {(uint32_t)kind, (uint32_t)size};
-        return write_all(header, sizeof header) && write_all(body, size);
+        const uint32_t header[] = {(uint32_t)kind, (uint32_t)(fields.bytes.size() + size)};
+        const std::string start = std::string((const char*)header, sizeof header) + fields.bytes;
+        return write_all(start.data(), start.size()) && write_all(rest, size);
     }
 
     template <class... Values>
@@ -83,11 +85,9 @@ class Link {
         send_fields(kind, Fields().add(values...));
     }
 
-    void send_fields(Kind kind, const Fields& fields) { send_bytes(kind, fields.bytes.data(), fields.bytes.size()); }
-
     void warn(const std::string& text) { send(Kind::Warning, text); }
 
-    // The next number of an answer.
+    // The next number of an answer. The tool's lock keeps the answers of different threads apart.
     uint64_t receive() {
         uint64_t number = 0;
         for (size_t done = 0; alive && done < sizeof number;) {

@@ -1,4 +1,4 @@
-// The device function that NVBit calls at each site. The warp compresses its addresses before they leave the GPU.
+// The device functions that NVBit calls at each site. The warp compresses its addresses before they leave the GPU.
 #include "ring.h"
 
 // Counts written words towards their chunk, and rings the doorbell for the one that completes it.
@@ -10,8 +10,8 @@ static __device__ __forceinline__ void commit(Ring* ring, uint64_t position, uin
     }
 }
 
-extern "C" __device__ __noinline__ void record_site(int guard, uint32_t site, int has_address, uint64_t address,
-                                                    uint64_t ring_address, uint64_t tag) {
+static __device__ __forceinline__ void record(int guard, uint32_t site, bool has_address, uint64_t address,
+                                              uint64_t ring_address, uint64_t tag) {
     if (tag == UNTAGGED) return;
     Ring* ring = (Ring*)ring_address;
     uint32_t lane;
@@ -72,4 +72,15 @@ extern "C" __device__ __noinline__ void record_site(int guard, uint32_t site, in
         commit(ring, position, first);
         if (first < words) commit(ring, position + first, words - first);
     }
+}
+
+extern "C" __device__ __noinline__ void record_site(int guard, uint32_t site, int has_address, uint64_t address,
+                                                    uint64_t ring_address, uint64_t tag) {
+    record(guard, site, has_address, address, ring_address, tag);
+}
+
+// Two registers take the place of an address.
+extern "C" __device__ __noinline__ void record_registers(int guard, uint32_t site, uint32_t low, uint32_t high,
+                                                         uint64_t ring_address, uint64_t tag) {
+    record(guard, site, true, (uint64_t)high << 32 | low, ring_address, tag);
 }

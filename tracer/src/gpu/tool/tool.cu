@@ -1,9 +1,6 @@
 // The NVBit tool: it tells the recorder of the program's calls to the driver, and does as the recorder answers.
-#include <algorithm>
 #include <map>
-#include <mutex>
 #include <optional>
-#include <utility>
 
 // NVBit brings its own cuda.h, which must come first.
 #include "nvbit.h"
@@ -17,9 +14,9 @@ using namespace warpline;
 namespace {
 
 struct Tool {
-    // Held throughout each callback, and from the start of a recorded launch to its end.
-    std::recursive_mutex lock;
+    // There is one for each context that NVBit has named.
     std::map<CUcontext, Launcher> launchers;
+    std::map<CUgraphExec, Executable> executables;
     Captures captures;
 
     Launcher& launcher(CUcontext context) { return launchers.try_emplace(context, context).first->second; }
@@ -31,110 +28,138 @@ Tool& tool() {
     return *instance;
 }
 
-// The extent of one callback.
-class Callback {
-  public:
-    Callback() : guard(tool().lock), was_inside(std::exchange(inside_tool, true)) {}
-    ~Callback() { inside_tool = was_inside; }
-
-  private:
-    const std::lock_guard<std::recursive_mutex> guard;
-    const bool was_inside;
+// The launch that this thread is in, from the call to its return.
+struct Launching {
+    nvbit_api_cuda_t api;
+    CUcontext context;
+    CUstream stream;
+    std::optional<Family> without_probes;
 };
+thread_local std::optional<Launching> launching;
 
-// The call, if any, for which this thread holds the lock until it returns.
-thread_local std::optional<nvbit_api_cuda_t> launching;
+// Calls `begin` with the launcher of the stream's context, in which a CUkernel runs even if another one is current.
+template <class Begin>
+void begin_launch(const Call& call, CUstream stream, Begin begin) {
+    const BesideCaptures beside_captures;
+    CUcontext context = nullptr;
+    if (cuStreamGetCtx(stream, &context) != CUDA_SUCCESS || !tool().launchers.count(context)) context = call.context;
+    tool_lock().await_open(context);
+    const InContext in_context(context, call.context);
+    launching = Launching{call.api, context, stream, begin(tool().launcher(context))};
+    tool_lock().close(context);
+}
+
+void prepare(const Call& call, const Nodes& nodes) {
+    const BesideCaptures beside_captures;
+    tool().launcher(call.context).prepare_nodes(nodes);
+}
 
 template <class Parameters>
-Launch launch_of(const Call& call, CUfunction kernel, const Parameters& p) {
-    Launch launch{kernel, call.stream(p.hStream), {p.gridDimX, p.gridDimY, p.gridDimZ},
-                  {p.blockDimX, p.blockDimY, p.blockDimZ}, p.sharedMemBytes};
-    // Asking about a stream could break a capture in progress.
-    if (tool().captures.any()) return launch;
-    CUstreamAttrValue value{};
-    if (cuStreamGetPriority(launch.stream, &launch.priority) != CUDA_SUCCESS) launch.priority = 0;
-    if (cuStreamGetAttribute(launch.stream, CU_STREAM_ATTRIBUTE_ACCESS_POLICY_WINDOW, &value) == CUDA_SUCCESS) {
-        launch.window = value.accessPolicyWindow;
-    }
-    return launch;
+void prepare_node(const Call& call, const Parameters& parameters) {
+    Node node;
+    node.set(parameters);
+    prepare(call, {node});
 }
 
-// A kernel declared with __cluster_dims__ is launched in clusters without the call saying so.
-Shape required_cluster(CUfunction kernel) {
-    const auto size = [=](CUfunction_attribute which) { return (uint32_t)std::max(attribute(kernel, which), 0); };
-    return {size(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH), size(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT),
-            size(CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH)};
-}
-
-void hold_until_return(const Call& call) {
-    tool().lock.lock();
-    launching = call.api;
-}
-
-void launch_kernel(const Call& call, Launch launch) {
-    Launcher& launcher = tool().launcher(call.context);
-    if (tool().captures.include(launch.stream)) return launcher.prepare_node(launch.kernel);
+void launch_kernel(const Call& call, Launch launch, CUstream handle, const CUlaunchConfig& config = {}) {
     // The driver is about to refuse it.
     if (!launch.kernel) return;
-    if (launch.cluster.x == 0) launch.cluster = required_cluster(launch.kernel);
-    if (launcher.begin_kernel(launch, !tool().captures.any())) hold_until_return(call);
-}
-
-void launch_with_attributes(const Call& call, CUfunction kernel, const CUlaunchConfig& config) {
-    Launch launch = launch_of(call, kernel, config);
-    for (const CUlaunchAttribute* at = config.attrs; at != config.attrs + config.numAttrs; at++) {
-        const auto& cluster = at->value.clusterDim;
-        if (at->id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) launch.cluster = {cluster.x, cluster.y, cluster.z};
-        if (at->id == CU_LAUNCH_ATTRIBUTE_PRIORITY) launch.priority = at->value.priority;
-        if (at->id == CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW) launch.window = at->value.accessPolicyWindow;
+    const CUstream stream = call.stream(handle);
+    if (tool().captures.include(stream)) {
+        const BesideCaptures beside_captures;
+        return tool().launcher(call.context).prepare_node(launch.kernel);
     }
-    launch_kernel(call, launch);
+    begin_launch(call, stream, [&](Launcher& launcher) {
+        launcher.has_ring();
+        launch.enter(stream);
+        for (unsigned at = 0; at < config.numAttrs; at++) launch.set(config.attrs[at].id, config.attrs[at].value);
+        return launcher.begin_kernel(launch);
+    });
 }
 
-void launch_graph(const Call& call, CUstream stream) {
+void launch_graph(const Call& call, CUgraphExec graph, CUstream stream) {
     if (tool().captures.include(stream)) return;
-    tool().launcher(call.context).begin_graph(stream, !tool().captures.any());
-    hold_until_return(call);
-}
-
-template <class Parameters>
-void add_kernel_node(const Call& call, const Parameters& node) {
-    tool().launcher(call.context).prepare_node(node.func ? node.func : (CUfunction)node.kern);
-}
-
-void add_node(const Call& call, const CUgraphNodeParams& node) {
-    if (node.type == CU_GRAPH_NODE_TYPE_KERNEL) add_kernel_node(call, node.kernel);
+    begin_launch(call, stream, [&](Launcher& launcher) {
+        launcher.begin_graph(graph, tool().executables[graph].work(stream), stream);
+        return std::optional<Family>();
+    });
 }
 
 void before(const Call& call) {
     switch (call.api) {
-        ON_BOTH(cuLaunchKernel, _ptsz, launch_kernel(call, launch_of(call, p.f, p)))
-        ON_BOTH(cuLaunchCooperativeKernel, _ptsz, launch_kernel(call, launch_of(call, p.f, p)))
-        ON_BOTH(cuLaunchKernelEx, _ptsz, launch_with_attributes(call, p.f, *p.config))
-        ON_BOTH(cuGraphLaunch, _ptsz, launch_graph(call, call.stream(p.hStream)))
-        ON(cuGraphAddKernelNode, tool().launcher(call.context).prepare_node(p.nodeParams->func))
-        ON(cuGraphAddKernelNode_v2, add_kernel_node(call, *p.nodeParams))
-        ON(cuGraphKernelNodeSetParams_v2, add_kernel_node(call, *p.nodeParams))
-        ON(cuGraphExecKernelNodeSetParams_v2, add_kernel_node(call, *p.nodeParams))
-        ON(cuGraphAddNode, add_node(call, *p.nodeParams))
-        ON(cuGraphAddNode_v2, add_node(call, *p.nodeParams))
+        ON_BOTH(cuLaunchKernel, _ptsz, launch_kernel(call, Launch::of(p.f, p), p.hStream))
+        ON_BOTH(cuLaunchCooperativeKernel, _ptsz, launch_kernel(call, Launch::of(p.f, p), p.hStream))
+        ON_BOTH(cuLaunchKernelEx, _ptsz,
+                if (p.config) launch_kernel(call, Launch::of(p.f, *p.config), p.config->hStream, *p.config))
+        ON_BOTH(cuGraphLaunch, _ptsz, launch_graph(call, p.hGraph, call.stream(p.hStream)))
+        // Every way to put a kernel into a graph.
+        ON(cuGraphAddKernelNode, prepare_node(call, *p.nodeParams))
+        ON(cuGraphAddKernelNode_v2, prepare_node(call, *p.nodeParams))
+        ON(cuGraphAddNode, prepare_node(call, *p.nodeParams))
+        ON(cuGraphAddNode_v2, prepare_node(call, *p.nodeParams))
+        ON(cuGraphKernelNodeSetParams, prepare_node(call, *p.nodeParams))
+        ON(cuGraphKernelNodeSetParams_v2, prepare_node(call, *p.nodeParams))
+        ON(cuGraphNodeSetParams, prepare_node(call, *p.nodeParams))
+        ON(cuGraphExecKernelNodeSetParams, prepare_node(call, *p.nodeParams))
+        ON(cuGraphExecKernelNodeSetParams_v2, prepare_node(call, *p.nodeParams))
+        ON(cuGraphExecNodeSetParams, prepare_node(call, *p.nodeParams))
         default:
             // By name, so that a way to launch that is newer than this tool is not missed in silence.
-            if ((call.is_named("cuLaunch") && !call.is_named("cuLaunchHostFunc")) || call.is_named("cuGraphLaunch")) {
+            if (call.mentions("Launch") && !call.mentions("HostFunc")) {
                 recorder().warn(std::string("kernels launched by ") + call.name + " are not in the trace");
             }
     }
 }
 
+// Follows a call about graphs that has succeeded.
+void follow_graphs(const Call& call) {
+    auto& executables = tool().executables;
+    const auto node = [&](const auto& p) -> Node& { return executables[p.hGraphExec].node(p.hNode); };
+    switch (call.api) {
+        ON(cuGraphInstantiate, executables[*p.phGraphExec] = Executable(p.hGraph, 0))
+        ON(cuGraphInstantiate_v2, executables[*p.phGraphExec] = Executable(p.hGraph, 0))
+        ON(cuGraphInstantiateWithFlags, executables[*p.phGraphExec] = Executable(p.hGraph, p.flags))
+        ON_BOTH(cuGraphInstantiateWithParams, _ptsz,
+                executables[*p.phGraphExec] = Executable(p.hGraph, p.instantiateParams->flags))
+        ON(cuGraphExecUpdate, executables[p.hGraphExec].update(p.hGraph))
+        ON(cuGraphExecUpdate_v2, executables[p.hGraphExec].update(p.hGraph))
+        ON(cuGraphExecKernelNodeSetParams, node(p).set(*p.nodeParams))
+        ON(cuGraphExecKernelNodeSetParams_v2, node(p).set(*p.nodeParams))
+        ON(cuGraphExecNodeSetParams, node(p).set(*p.nodeParams))
+        ON(cuGraphExecMemcpyNodeSetParams, node(p).set(*p.copyParams))
+        ON(cuGraphExecMemsetNodeSetParams, node(p).set(*p.memsetParams))
+        ON(cuGraphExecChildGraphNodeSetParams, node(p).set(p.childGraph))
+        ON(cuGraphExecEventRecordNodeSetEvent, node(p).set_command(Kind::RecordEvent, p.event))
+        ON(cuGraphExecEventWaitNodeSetEvent, node(p).set_command(Kind::WaitEvent, p.event))
+        ON(cuGraphNodeSetEnabled, node(p).is_enabled = p.isEnabled)
+        ON(cuGraphExecDestroy, executables.erase(p.hGraphExec))
+        default: break;
+    }
+}
+
+void follow_cache_configs(const Call& call) {
+    CacheConfigs& configs = tool().launcher(call.context).cache_configs;
+    switch (call.api) {
+        ON(cuFuncSetCacheConfig, configs.set(p.hfunc, p.config))
+        ON(cuKernelSetCacheConfig, configs.set((CUfunction)p.kernel, p.config))
+        ON(cuCtxSetCacheConfig, configs.of_context = p.config)
+        default: break;
+    }
+}
+
 void after(const Call& call, CUresult status) {
-    if (launching == call.api) {
-        launching.reset();
-        tool().launcher(call.context).end(status);
-        tool().lock.unlock();
+    if (launching && launching->api == call.api) {
+        const Launching launch = *std::exchange(launching, {});
+        const BesideCaptures beside_captures;
+        const InContext in_context(launch.context, call.context);
+        tool().launcher(launch.context).end(launch.stream, status, launch.without_probes);
+        tool_lock().open(launch.context);
     } else if (call.is_named("cuStreamBeginCapture") || call.is_named("cuStreamEndCapture")) {
         // Every variant of both has the stream as its first parameter.
         tool().captures.update(call.stream(*static_cast<const CUstream*>(call.parameters)));
     } else if (status == CUDA_SUCCESS) {
+        if (call.is_named("cuGraph")) return follow_graphs(call);
+        if (call.mentions("SetCacheConfig")) return follow_cache_configs(call);
         Command(call, tool().captures).report();
     }
 }
@@ -153,6 +178,7 @@ void nvbit_tool_init(CUcontext context) {
 
 void nvbit_at_ctx_term(CUcontext context) {
     const Callback callback;
+    tool_lock().await_open(context);
     tool().launchers.erase(context);
 }
 
@@ -161,7 +187,12 @@ void nvbit_at_cuda_event(CUcontext context, int is_exit, nvbit_api_cuda_t api, c
     if (inside_tool) return;
     const Callback callback;
     const Call call{context, api, name, parameters};
-    is_exit ? after(call, *status) : before(call);
+    if (is_exit) return after(call, *status);
+    // The driver may make calls of its own within a launch.
+    if (launching) return;
+    tool_lock().await_open(context);
+    if (context) tool().launcher(context);
+    before(call);
 }
 
 void nvbit_at_graph_node_launch(CUcontext context, CUfunction kernel, CUstream stream, uint64_t handle) {

@@ -2,7 +2,7 @@
 
 use warpline_parser::{EventId, StreamId};
 
-use super::schedule::order;
+use crate::schedule::order;
 use super::{ExecutableHandle, GraphHandle, Graphs, NodeHandle, unknown};
 use crate::cpu::context::{Answer, Context, Current, Failure, Operation, Status, require_that};
 

@@ -3,9 +3,9 @@
 use rustc_hash::FxHashMap;
 use warpline_parser::{Command, EventId, StreamId};
 
-use super::schedule::{TRUNK, schedule};
 use super::{ExecutableHandle, GraphHandle};
 use crate::cpu::context::{Answer, Context, Current, Failure, Operation, Status, StreamHandle};
+use crate::schedule::{TRUNK, schedule};
 
 /// Where a graph runs. Two graphs in the same place cannot overlap, so they can use the same streams and events.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -10,7 +10,6 @@ mod executables;
 mod launch;
 mod memory;
 mod objects;
-mod schedule;
 mod update;
 
 use std::collections::BTreeMap;

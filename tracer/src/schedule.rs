@@ -8,22 +8,22 @@
 use std::collections::BTreeSet;
 
 /// The branch that is the stream of the launch.
-pub(super) const TRUNK: usize = 0;
+pub(crate) const TRUNK: usize = 0;
 
 /// What to do for one node. Nodes are named by their positions in the graph, and steps by theirs in the schedule.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(super) struct Step {
+pub(crate) struct Step {
     /// The first step and the last have no node. They stand for the work before the graph and after it.
-    pub(super) node: Option<usize>,
-    pub(super) branch: usize,
+    pub(crate) node: Option<usize>,
+    pub(crate) branch: usize,
     /// The earlier steps that it must wait for, beside the one before it in its branch.
-    pub(super) waits: Vec<usize>,
+    pub(crate) waits: Vec<usize>,
     /// Whether a later step has this one among its `waits`.
-    pub(super) is_awaited: bool,
+    pub(crate) is_awaited: bool,
 }
 
 /// The nodes in an order that obeys their `dependencies` and is otherwise their own, or else a node of a cycle.
-pub(super) fn order(dependencies: &[Vec<usize>]) -> Result<Vec<usize>, usize> {
+pub(crate) fn order(dependencies: &[Vec<usize>]) -> Result<Vec<usize>, usize> {
     let mut dependents = vec![Vec::new(); dependencies.len()];
     for (node, earlier) in dependencies.iter().enumerate() {
         earlier.iter().for_each(|&earlier| dependents[earlier].push(node));
@@ -45,7 +45,7 @@ pub(super) fn order(dependencies: &[Vec<usize>]) -> Result<Vec<usize>, usize> {
 }
 
 /// Fails as [`order`] does.
-pub(super) fn schedule(dependencies: &[Vec<usize>]) -> Result<Vec<Step>, usize> {
+pub(crate) fn schedule(dependencies: &[Vec<usize>]) -> Result<Vec<Step>, usize> {
     let mut steps = vec![Step::default()];
     let mut step_of = vec![0; dependencies.len()];
     let mut followers = vec![0; dependencies.len() + 2];
