@@ -14,6 +14,7 @@ use std::process::{Command, Output};
 use std::sync::LazyLock;
 
 use tempfile::TempDir;
+use warpline_parser::sass::Cubin;
 use warpline_parser::{Kernel, Trace};
 
 use crate::support::cuda::Toolkit;
@@ -29,6 +30,8 @@ static MOCK: LazyLock<PathBuf> = LazyLock::new(|| {
     // An earlier run may have made the link.
     let _ = symlink(&driver, folder.join("libcuda.so.1"));
     fs::copy(repository().join("tests/cli/gpu/mock/nvbit.h"), folder.join("nvbit.h")).unwrap();
+    // NVBit brings its own, which is newer than that of an old toolkit.
+    fs::copy(Toolkit::Cuda13.root().join("include/cuda.h"), folder.join("cuda.h")).unwrap();
     fs::write(folder.join("nvbit_tool.h"), "").unwrap();
     fs::write(folder.join("libnvbit.a"), "!<arch>\n").unwrap();
     let doctor = trace_with(&folder).arg("doctor").output().unwrap();
@@ -89,6 +92,12 @@ impl Capture {
     fn trace(&self) -> Trace {
         Trace::open(self.path()).unwrap()
     }
+}
+
+/// The cubins in an executable or a library.
+fn cubins(bytes: &[u8]) -> impl Iterator<Item = Cubin> {
+    let starts = (0..bytes.len()).step_by(8).filter(|&at| bytes[at..].starts_with(b"\x7fELF\x02\x01\x01"));
+    starts.filter_map(|at| Cubin::parse(bytes[at..].to_vec()).ok())
 }
 
 fn kernels(trace: Trace) -> Vec<Kernel> {

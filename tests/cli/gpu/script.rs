@@ -5,10 +5,10 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use warpline_parser::sass::{self, Statement, Value};
+use warpline_parser::sass::{Statement, Value};
 use warpline_parser::{Addresses, Batch, Code, Detail, Instruction, Kernel, Launch, Mask, Register, Run, WarpReader};
 
-use super::{Capture, mock_program};
+use super::{Capture, cubins, mock_program};
 
 pub struct Script {
     pub capture: Capture,
@@ -119,7 +119,8 @@ impl Script {
     pub fn kernel(&mut self, Kernel { launch, code, blocks }: &Kernel, program: &Path) {
         let cubin = self.capture.folder.path().join("cubin");
         if !cubin.exists() {
-            fs::write(&cubin, cubin_with(program, &code.name)).unwrap();
+            let own = cubins(&fs::read(program).unwrap()).find(|cubin| cubin.kernel(&code.name).is_some());
+            fs::write(&cubin, own.unwrap().bytes()).unwrap();
         }
         self.begin_kernel(launch, code, &cubin);
         let (mut waiting, mut writes) = (VecDeque::new(), BTreeMap::new());
@@ -210,12 +211,4 @@ fn registers(piece: &Piece, instruction: &Instruction) -> Vec<(Register, [u64; 3
         _ => {}
     }
     registers
-}
-
-/// The program's cubin with this kernel in it.
-fn cubin_with(program: &Path, kernel: &str) -> Vec<u8> {
-    let bytes = fs::read(program).unwrap();
-    let starts = (0..bytes.len()).step_by(8).filter(|&at| bytes[at..].starts_with(b"\x7fELF\x02\x01\x01"));
-    let mut cubins = starts.filter_map(|at| sass::Cubin::parse(bytes[at..].to_vec()).ok());
-    cubins.find(|cubin| cubin.kernel(kernel).is_some()).unwrap().bytes().to_vec()
 }

@@ -7,7 +7,8 @@ use std::os::unix::process::ExitStatusExt;
 use rustix::process::Signal;
 use warpline_parser::{AccessProperty, Command, CopyKind, Dim3, EventId, Kernel, Mask, NvtxRange, StreamId};
 
-use super::{Capture, MOCK, kernels, mock_program, trace_with};
+use super::{Capture, MOCK, cubins, kernels, mock_program, trace_with};
+use crate::support::cuda::Toolkit;
 use crate::support::processes::{Background, after, send};
 use crate::support::warps::{Step, warps};
 
@@ -278,13 +279,31 @@ fn what_is_missing_is_named_before_the_program_starts() {
     }
 }
 
+/// The tool as `toolkit` builds it, once its probes have been seen to keep within NVBit's 24 registers.
+fn tool_within_the_register_limit(toolkit: Toolkit) -> Vec<u8> {
+    let path = format!("{}/bin:{}/bin:/usr/bin:/bin", toolkit.root().display(), Toolkit::Cuda13.root().display());
+    let report = String::from_utf8(trace_with(&MOCK).env("PATH", path).arg("doctor").output().unwrap().stdout).unwrap();
+    assert!(report.contains("GPU back end: ready"), "{report}");
+    let tool = fs::read(report.lines().find_map(|line| line.split_once("built as ")).unwrap().1).unwrap();
+    let probes = cubins(&tool).find(|cubin| cubin.symbols.iter().any(|symbol| symbol.name == "record_site")).unwrap();
+    // The attribute with the registers of a function is its kind, its size, a symbol and the count.
+    let attributes = probes.contents(probes.section(".nv.info").unwrap()).windows(12).step_by(4);
+    let counts: Vec<_> = attributes.filter(|bytes| bytes.starts_with(&[4, 0x2f, 8, 0])).map(|bytes| bytes[8]).collect();
+    assert!(counts.len() >= 2 && counts.iter().all(|&count| count <= 24), "{counts:?}");
+    tool
+}
+
 #[test]
-fn the_tool_needs_no_shared_libstdcxx() {
-    let report = String::from_utf8(trace_with(&MOCK).arg("doctor").output().unwrap().stdout).unwrap();
-    let tool = report.lines().find_map(|line| line.split_once("built as ")).unwrap().1;
-    let bytes = fs::read(tool).unwrap();
-    let needs = |library: &str| bytes.windows(library.len()).any(|name| name == library.as_bytes());
+fn the_tool_has_small_probes_and_needs_no_shared_libstdcxx() {
+    let tool = tool_within_the_register_limit(Toolkit::Cuda13);
+    let needs = |library: &str| tool.windows(library.len()).any(|name| name == library.as_bytes());
     assert!(needs("libcuda.so.1\0") && !needs("libstdc++.so.6\0"));
+}
+
+#[test]
+#[ignore = "needs CUDA 12.2, which .ci/cuda12.sh installs"]
+fn the_probes_of_cuda_12_are_small_too() {
+    tool_within_the_register_limit(Toolkit::Cuda12);
 }
 
 #[test]
