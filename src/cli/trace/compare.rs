@@ -73,7 +73,9 @@ fn kernels(path: &Path) -> Result<Vec<(Kernel, Allocations)>> {
 
 fn first_difference(sides: [&(Kernel, Allocations); 2], only_accesses: bool) -> Result<Option<String>> {
     let [(first, _), (second, _)] = sides;
-    let shape = |it: &Kernel| (it.code.name.clone(), it.launch.grid, it.launch.block, it.launch.blocks_per_cluster(), it.blocks.count());
+    let shape = |it: &Kernel| {
+        (it.code.name.clone(), it.launch.grid, it.launch.block, it.launch.blocks_per_cluster(), it.blocks.count())
+    };
     if shape(first) != shape(second) {
         return Ok(Some("the other trace has another kernel there, or other blocks".to_owned()));
     }
@@ -81,9 +83,13 @@ fn first_difference(sides: [&(Kernel, Allocations); 2], only_accesses: bool) -> 
     // Addresses count only where both traces have them.
     let operands: BTreeMap<_, _> = first.code.instructions.iter().map(|at| (place(at), at.address_operands)).collect();
     let mut common = operands.clone();
-    common.extend(second.code.instructions.iter().map(|at| {
-        (place(at), at.address_operands.min(operands.get(&place(at)).copied().unwrap_or(0)))
-    }));
+    common.extend(
+        second
+            .code
+            .instructions
+            .iter()
+            .map(|at| (place(at), at.address_operands.min(operands.get(&place(at)).copied().unwrap_or(0)))),
+    );
     let summarize = |(kernel, allocations): &(Kernel, Allocations), reader: &mut dyn WarpReader| {
         let (mut summary, mut batch) = (Summary::new(), Batch::default());
         while reader.read_more(&mut batch)? {

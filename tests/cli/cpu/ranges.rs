@@ -64,8 +64,6 @@ fn a_pattern_selects_by_name_or_path_together_with_the_other_filters() {
 fn a_selection_that_takes_nothing_says_why() {
     capture(&["--nvtx-range=absent"], "calls").assert_says(0, &["takes none of the program's launches"]);
     capture(&["--nvtx-range=absent"], "none").assert_says(0, &["no kernel within an NVTX range"]);
-    Ran::of(&mut Toolkit::Cuda13.trace(), &[&"--device=gpu", &"--nvtx-range=a", &"--list", &"--", &"true"])
-        .expect(2, "needs the CPU back end");
 }
 
 #[test]

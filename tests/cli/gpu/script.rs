@@ -183,7 +183,8 @@ fn registers(piece: &Piece, instruction: &Instruction) -> Vec<(Register, [u64; 3
             match address.uniform.filter(|uniform| !uniform.is_constant()).map(|uniform| plus(uniform, n)) {
                 Some(uniform) if address.base.is_constant() => registers.push((uniform, sums)),
                 Some(uniform) => {
-                    registers.extend([(uniform, [8; 32]), (plus(address.base, n), sums.map(|sum| sum.wrapping_sub(8)))]);
+                    registers
+                        .extend([(uniform, [8; 32]), (plus(address.base, n), sums.map(|sum| sum.wrapping_sub(8)))]);
                 }
                 None => registers.push((plus(address.base, n), sums)),
             }

@@ -1,7 +1,6 @@
 //! Site selection. The mock GPU executes what the CPU back end recorded for a program, but only the probes that
 //! `trace` inserted report anything. Their records must expand to the whole trace.
 
-use std::fs;
 use std::path::Path;
 
 use warpline_parser::{Code, Detail, Dim3, Instruction, Kernel, Launch, Mask, Run, Trace};
@@ -27,10 +26,16 @@ impl Both {
         let full = kernels(Trace::open(on_cpu.path()).unwrap());
         full.iter().for_each(|kernel| on_gpu.kernel(kernel, program));
         let messages = on_gpu.run();
-        let expanded = kernels(on_gpu.capture.trace());
-        assert_eq!(full.len(), expanded.len(), "{}: {messages}", program.display());
-        full.iter().zip(&expanded).for_each(|(full, expanded)| assert_same(full, expanded));
         Self { on_cpu, on_gpu, messages }
+    }
+
+    fn the_same(program: &Path) -> Self {
+        let both = Self::new(program, &[]);
+        let (full, expanded) =
+            (kernels(Trace::open(both.on_cpu.path()).unwrap()), kernels(both.on_gpu.capture.trace()));
+        assert_eq!(full.len(), expanded.len(), "{}: {}", program.display(), both.messages);
+        full.iter().zip(&expanded).for_each(|(full, expanded)| assert_same(full, expanded));
+        both
     }
 
     /// The model's cycles for the first kernel of the GPU back end, over those for that of the CPU back end.
@@ -42,7 +47,8 @@ impl Both {
 
 /// Leaves in a piece's detail only what both back ends record alike.
 fn comparable(mut piece: Piece, code: &Code, uses_tma: bool) -> Piece {
-    let (opcode, detail) = (&code.instructions[piece.run.first as usize].opcode, piece.detail.take().unwrap_or_default());
+    let (opcode, detail) =
+        (&code.instructions[piece.run.first as usize].opcode, piece.detail.take().unwrap_or_default());
     let mut kept = Detail::default();
     if !opcode.contains("PHASECHK") && !(uses_tma && opcode.starts_with("SYNCS.ARRIVE")) {
         let of_lanes = |values: &Vec<u64>| piece.run.mask.lanes().map(|lane| values[lane % values.len()]).collect();
@@ -59,14 +65,17 @@ fn assert_same(full: &Kernel, expanded: &Kernel) {
     let [ours, theirs] =
         [full, expanded].map(|kernel| kernel.code.instructions.iter().map(essence).collect::<Vec<_>>());
     assert_eq!((ours, full.blocks.count()), (theirs, expanded.blocks.count()), "{name}");
-    let uses_tma = full.code.instructions.iter().any(|at| ["UTMALDG", "UBLKCP"].iter().any(|it| at.opcode.contains(it)));
+    let uses_tma =
+        full.code.instructions.iter().any(|at| ["UTMALDG", "UBLKCP"].iter().any(|it| at.opcode.contains(it)));
     for n in 0..full.blocks.count() {
         let [ours, theirs] = [full, expanded].map(|kernel| {
             let warps = kernel.blocks.open(n).unwrap().warps.into_iter();
             warps.map(|mut warp| {
                 // A detail that is not compared must not cut a piece.
                 let mut joined: Vec<Piece> = Vec::new();
-                for piece in pieces(&mut *warp, &kernel.code).into_iter().map(|it| comparable(it, &kernel.code, uses_tma)) {
+                for piece in
+                    pieces(&mut *warp, &kernel.code).into_iter().map(|it| comparable(it, &kernel.code, uses_tma))
+                {
                     match joined.last_mut() {
                         Some(Piece { run, .. })
                             if (run.first + run.length, run.mask) == (piece.run.first, piece.run.mask)
@@ -91,10 +100,11 @@ fn assert_same(full: &Kernel, expanded: &Kernel) {
 #[test]
 fn the_chosen_sites_expand_to_the_full_trace_of_every_workload() {
     for name in WORKLOADS.into_iter().chain(HOPPER_WORKLOADS) {
-        let both = Both::new(&workload(Toolkit::Cuda13, name, &[90]), &[]);
+        let both = Both::the_same(&workload(Toolkit::Cuda13, name, &[90]));
         let expected: &[&str] = match name {
             "device_malloc" => &["malloc and free is in the driver"],
             "child_launch" => &["kernels that the device launches"],
+            "scatter_alloc" => &["its waits were inferred"],
             "attention" | "fp8_gemm" | "hopper_gemm" | "tma_copy" => &["uses TMA"],
             _ => &[],
         };
@@ -180,15 +190,21 @@ fn a_wait_for_an_mbarrier_that_timed_out_is_dropped_but_a_loop_that_counts_is_no
     assert_eq!(paths(&kernel), [[0, -1, 2]]);
     assert!(!messages.contains("inferred"), "{messages}");
 
-    let count =
-        ["LDG.E.STRONG.GPU R0, [R2.64]", "IADD3 R4, R4, 0x1, RZ", "ISETP.NE.AND P0, PT, R0, RZ, PT", "@P0 BRA 0x0", "EXIT"];
+    let count = [
+        "LDG.E.STRONG.GPU R0, [R2.64]",
+        "IADD3 R4, R4, 0x1, RZ",
+        "ISETP.NE.AND P0, PT, R0, RZ, PT",
+        "@P0 BRA 0x0",
+        "EXIT",
+    ];
     let rounds = [0, 1, 2, 3, 0, 1, 2, -3, 4];
     assert_eq!(paths(&scripted(90, &count, &[(0, &rounds)]).1), [rounds]);
 }
 
 #[test]
 fn a_relative_call_gets_no_probe_on_ampere() {
-    let exit_by_call = ["MOV R0, RZ", "ISETP.NE.AND P0, PT, R0, RZ, PT", "@!P0 CALL.REL.NOINC 0x40", "BRA 0x10", "EXIT"];
+    let exit_by_call =
+        ["MOV R0, RZ", "ISETP.NE.AND P0, PT, R0, RZ, PT", "@!P0 CALL.REL.NOINC 0x40", "BRA 0x10", "EXIT"];
     let path = [0, 1, -2, 3, 1, 2, 4];
     let (messages, kernel) = scripted(86, &exit_by_call, &[(0, &path)]);
     assert_eq!((paths(&kernel), messages.contains("cannot watch")), (vec![path.to_vec()], false));
@@ -201,29 +217,12 @@ fn a_relative_call_gets_no_probe_on_ampere() {
 
 #[test]
 fn indexed_constants_and_cache_policies_are_those_of_the_cpu_back_end() {
-    let folder = tempfile::tempdir().unwrap();
-    let source = folder.path().join("hints.cu");
-    let text = r#"
-        __constant__ int table[64];
-        __global__ void look_up(int* words) {
-            unsigned long long policy;
-            asm("createpolicy.fractional.L2::evict_last.b64 %0, 1.0;" : "=l"(policy));
-            int word = words[threadIdx.x];
-            asm volatile("st.global.L2::cache_hint.u32 [%0], %1, %2;" ::"l"(words + threadIdx.x),
-                         "r"(table[word + threadIdx.x % 5]), "l"(policy));
-        }
-        int main() {
-            int* words;
-            cudaMalloc(&words, 256), cudaMemset(words, 0, 256);
-            look_up<<<1, 64>>>(words);
-            return cudaDeviceSynchronize();
-        }"#;
-    fs::write(&source, text).unwrap();
-    let both = Both::new(&Toolkit::Cuda13.compile(source.to_str().unwrap(), &[90], &[]), &[]);
+    let both = Both::the_same(&Toolkit::Cuda13.compile("tests/cli/data/hints.cu", &[90], &[]));
     let kernel = kernels(both.on_gpu.capture.trace()).remove(0);
     let pieces = pieces(&mut *kernel.blocks.open(0).unwrap().warps[0], &kernel.code);
     let opcode = |piece: &&Piece| &kernel.code.instructions[piece.run.first as usize].opcode;
-    let offsets = pieces.iter().find(|piece| opcode(piece) == "LDC" && !piece.operands.is_empty()).unwrap().addresses(0);
+    let offsets =
+        pieces.iter().find(|piece| opcode(piece) == "LDC" && !piece.operands.is_empty()).unwrap().addresses(0);
     assert_eq!(offsets[..6], [0, 4, 8, 12, 16, 0]);
     let with_policy: Vec<_> = pieces.iter().filter(|piece| piece.detail.is_some()).map(|it| opcode(&it)).collect();
     assert_eq!(with_policy, ["STG.E"]);

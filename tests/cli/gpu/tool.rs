@@ -66,8 +66,11 @@ fn a_launch_has_its_carve_out_and_its_ranges() {
     let describe = |Kernel { launch, .. }: &Kernel| {
         (launch.carveout_percent, launch.is_programmatic, NvtxRange::path(&launch.ranges))
     };
-    let all: Vec<_> = kernels(capture(&[], "attributes").0.trace()).iter().map(describe).collect();
-    let expected = [(None, false, ""), (Some(50), false, "outer"), (Some(100), false, "outer/inner"), (Some(25), true, "outer")];
+    let (whole, _) = capture(&[], "attributes");
+    assert!(whole.trace().any(|command| matches!(command, Ok(Command::RecordEvent { .. }))), "the last has an event");
+    let all: Vec<_> = kernels(whole.trace()).iter().map(describe).collect();
+    let expected =
+        [(None, false, ""), (Some(50), false, "outer"), (Some(100), false, "outer/inner"), (Some(25), true, "outer")];
     assert_eq!(all, expected.map(|(carveout, is_programmatic, path)| (carveout, is_programmatic, path.to_owned())));
     assert_eq!(verified(&kernels(capture(&["--nvtx-range=inner"], "attributes").0.trace())), ["3 preferring"]);
 }

@@ -46,7 +46,8 @@ fn waits_for_clock(rest: &[Instruction]) -> bool {
     let goes_back = |later: &Instruction| {
         later.opcode.starts_with("BRA") && later.immediates.last().is_some_and(|&target| target <= rest[0].pc.into())
     };
-    (text.contains("SR_CLOCK") || text.contains("SR_GLOBALTIMER")) && rest.iter().take(CLOCK_LOOP_INSTRUCTIONS).any(goes_back)
+    (text.contains("SR_CLOCK") || text.contains("SR_GLOBALTIMER"))
+        && rest.iter().take(CLOCK_LOOP_INSTRUCTIONS).any(goes_back)
 }
 
 /// What an absolute call in this cubin may run beyond NVBit's sight. Its target is not known before the driver links it.

@@ -141,7 +141,7 @@ pub(super) fn choose(function: &mut [Instruction], described: &[InstructionDescr
     let lands_bytes_by_tma = function.iter().any(|instruction| {
         ["UTMALDG", "UBLKCP.S", "UBLKRED.S"].iter().any(|opcode| instruction.opcode.starts_with(opcode))
     });
-    // The uniform registers that hold the plain descriptor, as far as the order of the code shows.
+    // The registers that hold the plain descriptor, as far as the order of the code shows.
     let mut plain_descriptors = Vec::new();
     let choose = |(instruction, described): (&mut Instruction, &InstructionDescription)| {
         let operands = Statement::parse(0, &described.text).map_or_else(Vec::new, |statement| statement.operands);
@@ -159,8 +159,11 @@ pub(super) fn choose(function: &mut [Instruction], described: &[InstructionDescr
         if let Some(policy) = descriptor.filter(|register| !items.is_empty() && !plain_descriptors.contains(register)) {
             items.push(Item::of_registers(Some(next(policy)), None, Meaning::CachePolicy));
         }
+        let loads_plain = instruction.constant.is_some_and(|at| at.bank == 0 && PLAIN_DESCRIPTORS.contains(&at.offset));
+        let copies_plain = matches!(opcode.mnemonic, "R2UR" | "MOV" | "UMOV")
+            && instruction.sources.iter().any(|source| plain_descriptors.contains(source));
         plain_descriptors.retain(|register| !instruction.destinations.contains(register));
-        if instruction.constant.is_some_and(|at| at.bank == 0 && PLAIN_DESCRIPTORS.contains(&at.offset)) {
+        if loads_plain || copies_plain {
             plain_descriptors.extend(&instruction.destinations);
         }
         items

@@ -119,7 +119,10 @@ pub fn diagnose(nvbit: Option<&Path>, before_building: impl FnOnce()) -> Vec<Fin
     findings.push(Finding::of("tool", &tool.clone().map(|tool| format!("built as {}", tool.library().display()))));
     if let (Ok(driver), Ok(tool)) = (driver, tool) {
         let trial = GpuBackEnd { driver, toolkit, tool }.try_out(&nvbit);
-        findings.push(Finding::of("trial", &trial.map(|()| "a small kernel was recorded, with the right lanes and addresses")));
+        findings.push(Finding::of(
+            "trial",
+            &trial.map(|()| "a small kernel was recorded, with the right lanes and addresses"),
+        ));
     }
     findings
 }

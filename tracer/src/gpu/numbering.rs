@@ -50,8 +50,9 @@ impl Numbering {
 
     /// Replaces the handles in a command. That of a graph's node gets the stream of its `branch`.
     pub(super) fn command(&mut self, process: u32, mut command: Command, branch: Option<StreamId>) -> Command {
-        if let Command::RecordEvent { event, .. } | Command::WaitEvent { event, .. } | Command::SynchronizeEvent(event) =
-            &mut command
+        if let Command::RecordEvent { event, .. }
+        | Command::WaitEvent { event, .. }
+        | Command::SynchronizeEvent(event) = &mut command
         {
             *event = self.event(process, event.0);
         }

@@ -107,7 +107,8 @@ impl Session {
             self.spool.take(tag, |chunk| splitter.split(chunk, |record| expander.expand(record)))?;
             while self.launches[&tag].ending.is_none()
                 && inbox.serve_next(|from, message| self.handle(from, message, Some((tag, &mut expander)), recorder))?
-            {}
+            {
+            }
             let pending = self.launches.remove(&tag).ok_or_else(out_of_turn)?;
             expander.has_foreign_records |= pending.has_foreign_records;
             Ok(match (pending.ending.unwrap_or(Err(KernelEnd::CUT_OFF.into())), expander.finish()) {

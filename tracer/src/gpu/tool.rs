@@ -49,7 +49,9 @@ fn steps(toolkit: &Toolkit) -> [Vec<String>; 5] {
         vec![format!("-c -Xptxas -astoolspatch --keep-device-functions probe.cu{limit}")],
         vec!["-dc -Xptxas -cloning=no tool.cu".into()],
         // An empty library with the driver's name stands in for it, so that the tool also builds where there is none.
-        vec!["-shared -cudart none --no-device-link -x c++ /dev/null -Xlinker -soname=libcuda.so.1 -o libcuda.so".into()],
+        vec![
+            "-shared -cudart none --no-device-link -x c++ /dev/null -Xlinker -soname=libcuda.so.1 -o libcuda.so".into(),
+        ],
         // The program may have loaded an older libstdc++, as a conda Python does. Not every system has the static one.
         vec![format!("{link} -Xcompiler -static-libstdc++ -Xlinker --exclude-libs=libstdc++.a"), link.into()],
         vec!["-cudart none --no-device-link check.cpp -ldl -o check".into()],

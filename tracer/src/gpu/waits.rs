@@ -174,7 +174,8 @@ impl<'a> Waits<'a> {
         let is_poll = !matches!(self.roles.of_site(&round[0]), Part::Read { waits: false, .. });
         let backs_off = is_poll && sleeps().next().is_some();
         // A round that takes one lock and fails at the next is not futile.
-        let swaps_more = round[1..].iter().any(|step| matches!(self.roles.of_site(step), Part::Read { swaps: true, .. }));
+        let swaps_more =
+            round[1..].iter().any(|step| matches!(self.roles.of_site(step), Part::Read { swaps: true, .. }));
         let is_short = executed().count() <= LONGEST_ROUND as usize;
         let is_futile = is_one_path && is_short && !swaps_more && (backs_off || !accumulates(self.code, executed()));
         let in_code = sleeps().filter_map(|index| self.code.instructions[index].immediates.last());
@@ -242,7 +243,9 @@ impl Words<'_> {
         let window = |address: u64, base: u64| address.wrapping_sub(base) / Launch::WINDOW_BYTES;
         for (lane, &address) in step.run.mask.lanes().zip(&step.addresses[0]) {
             let (scope, address) = match space {
-                Space::Shared => (Some(cluster), u64::from(rank) * Launch::WINDOW_BYTES + address % Launch::WINDOW_BYTES),
+                Space::Shared => {
+                    (Some(cluster), u64::from(rank) * Launch::WINDOW_BYTES + address % Launch::WINDOW_BYTES)
+                }
                 Space::Generic if window(address, launch.shared_base) < launch.blocks_per_cluster() => {
                     (Some(cluster), address - launch.shared_base)
                 }

@@ -178,10 +178,11 @@ fn check(errors: &[&str]) -> Result<()> {
              NVreg_RestrictProfilingToAdminUsers=0"
         ),
         Some(error) if error.contains("not supported on device") => {
-            bail!("Nsight Compute failed: {error} Recent releases have dropped Volta, for which --ncu must name an older one")
+            bail!(
+                "Nsight Compute failed: {error} Recent releases have dropped Volta, for which --ncu must name an older one"
+            )
         }
         Some(error) => bail!("Nsight Compute failed: {error}"),
         None => Ok(()),
     }
 }
-

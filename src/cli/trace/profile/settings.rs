@@ -49,7 +49,8 @@ impl Settings {
 
         let ncu = arguments.profiler.find()?;
         let help = Command::new(&ncu).arg("--help").stdin(Stdio::null()).output();
-        let help = String::from_utf8_lossy(&help.with_context(|| format!("cannot run {}", ncu.display()))?.stdout).into_owned();
+        let help = String::from_utf8_lossy(&help.with_context(|| format!("cannot run {}", ncu.display()))?.stdout)
+            .into_owned();
         let mut ours = vec![
             ("--clock-control", "none"),
             ("--page", "raw"),
@@ -60,9 +61,12 @@ impl Settings {
         ];
         ours.extend(IF_KNOWN.into_iter().filter(|(option, _)| help.contains(&format!("{option} "))));
         let is_replaced = |option: &str| {
-            theirs.iter().any(|word| names(word, option) || option == "--config-file" && names(word, "--config-file-path"))
+            theirs
+                .iter()
+                .any(|word| names(word, option) || option == "--config-file" && names(word, "--config-file-path"))
         };
-        let ours = ours.into_iter().filter(|(option, _)| !is_replaced(option)).flat_map(|(option, value)| [option, value]);
+        let ours =
+            ours.into_iter().filter(|(option, _)| !is_replaced(option)).flat_map(|(option, value)| [option, value]);
         let mut options: Vec<OsString> = ours.chain(["--csv"]).map(OsString::from).collect();
         if let Some((first, last)) = arguments.kernels.as_ref().map(|ranges| ranges.span().into_inner()) {
             options.extend(["--launch-skip".into(), (first - 1).to_string().into()]);

@@ -43,10 +43,11 @@ static void every_launch() {
 
 static void attributes() {
     Function *plain = kernel("plain"), *preferring = kernel("preferring");
-    CUlaunchAttribute both[] = {{CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT},
-                                {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION}};
-    both[0].value.sharedMemCarveout = 25, both[1].value.programmaticStreamSerializationAllowed = 1;
-    const CUlaunchConfig config{2, 1, 1, 48, 1, 1, 16, nullptr, both, 2};
+    CUlaunchAttribute own[] = {{CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT},
+                               {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION},
+                               {CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT}};
+    own[0].value.sharedMemCarveout = 25, own[1].value.programmaticStreamSerializationAllowed = 1;
+    const CUlaunchConfig config{2, 1, 1, 48, 1, 1, 16, nullptr, own, 3};
     launch(plain->handle());
     CALL(cuCtxSetCacheConfig, CUDA_SUCCESS, CU_FUNC_CACHE_PREFER_EQUAL);
     CALL(cuFuncSetCacheConfig, CUDA_SUCCESS, preferring->handle(), CU_FUNC_CACHE_PREFER_SHARED);

@@ -160,6 +160,7 @@ inline void flatten(const Nodes& nodes, const std::vector<size_t>& after, Nodes&
         if (dependencies.empty()) dependencies = after;
         const size_t first_child = flat.size();
         flatten(nodes[at - first].children, dependencies, flat);
+        if (first_child < flat.size()) dependencies.clear();
         for (size_t child = first_child; child < flat.size(); child++) dependencies.push_back(child);
         flat[at].dependencies = dependencies;
         if (!flat[at].is_enabled) flat[at].kind = Kind::Nothing;

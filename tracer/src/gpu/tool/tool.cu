@@ -75,6 +75,13 @@ void launch_kernel(const Call& call, Launch launch, CUstream handle, const CUlau
         for (unsigned at = 0; at < config.numAttrs; at++) launch.set(config.attrs[at].id, config.attrs[at].value);
         return launcher.begin_kernel(launch);
     });
+    // These events pass while the kernel runs. The trace can only have them wait for its end.
+    for (const CUlaunchAttribute* at = config.attrs; at != config.attrs + config.numAttrs; at++) {
+        if (at->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT || at->id == CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT) {
+            recorder().send(Kind::RecordEvent, stream_key(stream), at->value.programmaticEvent.event);
+            recorder().warn("the program lets work start before an earlier kernel has ended, but in the trace it waits");
+        }
+    }
 }
 
 void launch_graph(const Call& call, CUgraphExec graph, CUstream stream) {

@@ -2,9 +2,9 @@
 
 use warpline_parser::{EventId, StreamId};
 
-use crate::schedule::order;
 use super::{ExecutableHandle, GraphHandle, Graphs, NodeHandle, unknown};
 use crate::cpu::context::{Answer, Context, Current, Failure, Operation, Status, require_that};
+use crate::schedule::order;
 
 /// What the flags of an instantiation say.
 #[derive(Clone, Copy)]
