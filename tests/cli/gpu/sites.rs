@@ -7,9 +7,9 @@ use warpline_parser::{Code, Detail, Dim3, Instruction, Kernel, Launch, Mask, Run
 
 use super::kernels;
 use super::script::{Piece, Script, pieces};
-use crate::support::commands::replay;
 use crate::support::cpu::{self, HOPPER_WORKLOADS, WORKLOADS, check};
 use crate::support::cuda::{Toolkit, workload};
+use crate::support::replay::Folder;
 use crate::support::warps::warps;
 
 /// A program as the CPU back end records it, and as the GPU back end records the mock's run of that.
@@ -40,7 +40,11 @@ impl Both {
 
     /// The model's cycles for the first kernel of the GPU back end, over those for that of the CPU back end.
     fn ratio_of_cycles(&self) -> f64 {
-        let cycles = |path: &Path| replay(path).kernels()[0]["cycles"].as_f64().unwrap();
+        // A script has no copies, which would leave L2 warm.
+        let cycles = |path: &Path| {
+            let results = Folder::empty().json(&format!("{} --cold", path.display()));
+            results["kernels"][0]["cycles"].as_f64().unwrap()
+        };
         cycles(&self.on_gpu.capture.path()) / cycles(&self.on_cpu.path())
     }
 }

@@ -145,8 +145,9 @@ bool nvbit_dump_cubin(CUcontext, CUfunction f, const char* path) {
     return copy_file(function_of(f).cubin, path, copy_options::overwrite_existing, missing);
 }
 uint64_t nvbit_get_func_addr(CUcontext, CUfunction f) { return (uint64_t)&function_of(f); }
-uint64_t nvbit_get_shmem_base_addr(CUcontext) { return 0x7f0000000000; }
-uint64_t nvbit_get_local_mem_base_addr(CUcontext) { return 0x7e0000000000; }
+// As on the CPU back end, whose generic addresses a script has.
+uint64_t nvbit_get_shmem_base_addr(CUcontext) { return 0x300000000000; }
+uint64_t nvbit_get_local_mem_base_addr(CUcontext) { return 0x300100000000; }
 void nvbit_get_func_config(CUcontext, CUfunction f, func_config_t* config) { *config = function_of(f).config; }
 bool nvbit_is_func_kernel(CUcontext, CUfunction f) { return function_of(f).is_kernel; }
 void nvbit_insert_call(const Instr* at, const char* function, ipoint_t point) { at->calls.push_back({function, point}); }
