@@ -54,7 +54,7 @@ fn comparable(mut piece: Piece, code: &Code, uses_tma: bool) -> Piece {
     let (opcode, detail) =
         (&code.instructions[piece.run.first as usize].opcode, piece.detail.take().unwrap_or_default());
     let mut kept = Detail::default();
-    if !opcode.contains("PHASECHK") && !(uses_tma && opcode.starts_with("SYNCS.ARRIVE")) {
+    if !(opcode.contains("PHASECHK") || uses_tma && opcode.starts_with("SYNCS.ARRIVE")) {
         let of_lanes = |values: &Vec<u64>| piece.run.mask.lanes().map(|lane| values[lane % values.len()]).collect();
         kept.values = detail.values.iter().map(of_lanes).collect();
     }

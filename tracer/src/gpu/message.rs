@@ -61,7 +61,7 @@ pub(super) struct GraphDescription {
 pub(super) enum Work {
     #[default]
     Nothing,
-    Launch(Box<LaunchDescription>),
+    Launch(LaunchDescription),
     Command(Command),
     /// The trace cannot have it, as this warning says.
     Omitted(String),
@@ -151,7 +151,7 @@ impl<'a> Fields<'a> {
             let (kind, mut body) = (self.small()?, Fields(self.bytes()?));
             let work = match kind {
                 0 => Work::Omitted(body.text()?),
-                2 => Work::Launch(Box::new(body.launch()?)),
+                2 => Work::Launch(body.launch()?),
                 22 => Work::Nothing,
                 _ => Work::Command(body.command(kind)?),
             };

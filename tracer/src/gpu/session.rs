@@ -47,6 +47,7 @@ struct Context {
     running: Vec<Tag>,
 }
 
+#[allow(clippy::large_enum_variant, reason = "the queue is nearly always short")]
 enum Entry {
     Command(Command),
     Launch(Tag),
@@ -200,7 +201,7 @@ impl Session {
             match step.node.map(|position| (position, mem::take(&mut graph.nodes[position]))) {
                 Some((position, Work::Launch(description))) => {
                     answer[0] += 1;
-                    answer.extend([position as u64, self.announce(process, *description, stream, recorder)]);
+                    answer.extend([position as u64, self.announce(process, description, stream, recorder)]);
                 }
                 Some((_, Work::Command(command))) => {
                     self.queue.push_back(Entry::Command(self.numbering.command(process, command, Some(stream))));
