@@ -5,6 +5,7 @@ mod accel_sim_memory;
 mod accel_sim_setup;
 mod calibrate;
 mod caveats;
+mod compare;
 mod convert;
 mod correlate;
 mod cpu;

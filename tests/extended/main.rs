@@ -6,7 +6,6 @@ mod chromium;
 mod cpu;
 mod gpu_benches;
 mod hopper_probes;
-mod on_gpu;
 mod profiles;
 mod slurm;
 #[path = "../support/mod.rs"]
