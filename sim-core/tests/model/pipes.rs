@@ -34,10 +34,10 @@ fn independent_instructions_follow_the_interval_of_their_pipe() {
 
 /// The multiply-adds that an SM of a preset does in a cycle, with `opcode`, of which each does `multiply_adds`.
 fn tensor_rate(preset: &str, opcode: &str, multiply_adds: f64) -> f64 {
-    let products = |rounds| repeated(rounds, |_| times(64, |n| op(opcode, &[16 + 4 * (n % 8) as u8], &[0, 4])));
+    let products = |rounds| repeated(rounds, |_| times(256, |n| op(opcode, &[16 + 4 * (n % 8) as u8], &[0, 4])));
     let cycles = slope(&Gpu::preset(preset).unwrap(), 20, |rounds| kernel(1, 4, |_, _| products(rounds)));
     // The loop's branch takes a little of the time.
-    (4.0 * 64.0 * multiply_adds / cycles).log2().round().exp2()
+    (4.0 * 256.0 * multiply_adds / cycles / 32.0).round() * 32.0
 }
 
 /// The rates follow from the TFLOPS, SMs and clocks in NVIDIA's whitepapers.
