@@ -51,8 +51,8 @@ pub struct Instruction {
     pub constant: Option<ConstantOperand>,
     /// How many memory operands have their addresses in the trace. `LDGSTS` has two, the shared destination first,
     /// or only the global source where the tracer dropped the other. `TEX` has two: the first and the last of the
-    /// texels that it blends. The addresses of `LDC` are offsets in its bank. `SYNCS` and `ARRIVES` have their mbarrier,
-    /// and `STAS` and `REDAS` have their destination and then their mbarrier.
+    /// texels that it blends. The addresses of `LDC` and `LDCU` are offsets in the bank. `SYNCS` and `ARRIVES` have their
+    /// mbarrier, and `STAS` and `REDAS` have their destination and then their mbarrier.
     pub address_operands: u8,
     /// Whether it closes a commit group of warp-group matrix instructions.
     pub closes_group: bool,
@@ -117,7 +117,7 @@ impl fmt::Display for Instruction {
 pub enum Register {
     /// `R0` to `R254`; 255 is `RZ`.
     General(u8),
-    /// `UR0` to `UR62`; 63 is `URZ`.
+    /// `UR0` to `UR79`, except that 63 is `URZ`. Only Blackwell has a `UR63`, and that is 255.
     Uniform(u8),
     /// `P0` to `P6`; 7 is `PT`.
     Predicate(u8),
@@ -126,6 +126,25 @@ pub enum Register {
 }
 
 impl Register {
+    /// How many uniform registers Blackwell has. Before it there were 63.
+    pub const UNIFORM_COUNT: u8 = 80;
+
+    /// The uniform register whose name has this number.
+    pub fn uniform(number: u8) -> Self {
+        Self::Uniform(if number == 63 { 255 } else { number })
+    }
+
+    /// The number in its name, unless it [is constant](Self::is_constant).
+    pub fn number(self) -> u8 {
+        match self {
+            Self::Uniform(255) => 63,
+            Self::General(number)
+            | Self::Uniform(number)
+            | Self::Predicate(number)
+            | Self::UniformPredicate(number) => number,
+        }
+    }
+
     /// Whether this is `RZ`, `URZ`, `PT` or `UPT`, which hold a constant and carry no dependence.
     pub fn is_constant(self) -> bool {
         matches!(self, Self::General(255) | Self::Uniform(63) | Self::Predicate(7) | Self::UniformPredicate(7))
@@ -134,13 +153,13 @@ impl Register {
 
 impl fmt::Display for Register {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (file, number, constant) = match *self {
-            Self::General(number) => ("R", number, "Z"),
-            Self::Uniform(number) => ("UR", number, "Z"),
-            Self::Predicate(number) => ("P", number, "T"),
-            Self::UniformPredicate(number) => ("UP", number, "T"),
+        let (file, constant) = match *self {
+            Self::General(_) => ("R", "Z"),
+            Self::Uniform(_) => ("UR", "Z"),
+            Self::Predicate(_) => ("P", "T"),
+            Self::UniformPredicate(_) => ("UP", "T"),
         };
-        if self.is_constant() { write!(f, "{file}{constant}") } else { write!(f, "{file}{number}") }
+        if self.is_constant() { write!(f, "{file}{constant}") } else { write!(f, "{file}{}", self.number()) }
     }
 }
 

@@ -28,7 +28,7 @@ pub enum Class {
     SpecialRegister,
     /// Exchanges among lanes that pass through the load-store unit.
     Shuffle,
-    /// `LDC`.
+    /// `LDC`, and `LDCU`, which loads a uniform register.
     ConstantLoad,
     /// A load.
     Load,
@@ -64,6 +64,8 @@ pub enum Class {
     Nop,
     /// TMA, warp-group matrix, mbarrier and cluster operations, and those of a programmatic launch.
     Asynchronous,
+    /// The products and the tensor memory of sm_100, which cannot be replayed.
+    TensorMemory,
     /// Not in the table.
     Unknown,
 }
@@ -153,7 +155,8 @@ fn look_up(mnemonic: &str) -> (Class, Option<Space>) {
         "REDG" => return (Reduction, Some(Global)),
         "LDGSTS" => return (AsyncCopy, Some(Global)),
 
-        "FADD" | "FADD32I" | "FMUL" | "FMUL32I" | "FFMA" | "FFMA32I" | "FSWZADD" | "FADD2" | "FMUL2" | "FFMA2" => Fp32,
+        "FADD" | "FADD32I" | "FMUL" | "FMUL32I" | "FFMA" | "FFMA32I" | "FSWZADD" | "FADD2" | "FMUL2" | "FFMA2"
+        | "FHADD" | "FHFMA" => Fp32,
         "IMAD" | "IMAD32I" | "IMUL" | "IMUL32I" | "IMADSP" | "XMAD" | "IDP" | "IDP4A" | "VIADD" => IntegerMultiply,
         "IADD" | "IADD3" | "IADD32I" | "IABS" | "IMNMX" | "ISCADD" | "ISCADD32I" | "ISET" | "ISETP" | "ICMP"
         | "LEA" | "LOP" | "LOP3" | "LOP32I" | "PLOP3" | "PSET" | "PSETP" | "CSET" | "CSETP" | "SHF" | "SHL" | "SHR"
@@ -169,7 +172,8 @@ fn look_up(mnemonic: &str) -> (Class, Option<Space>) {
         "UBMSK" | "UBREV" | "UCLEA" | "UF2FP" | "UFLO" | "UIADD3" | "UIMAD" | "UIMNMX" | "UISETP" | "ULDC" | "ULEA"
         | "ULEPC" | "ULOP" | "ULOP3" | "ULOP32I" | "UMOV" | "UP2UR" | "UPLOP3" | "UPOPC" | "UPRMT" | "UPSETP"
         | "UR2UP" | "USEL" | "USGXT" | "USHF" | "USHL" | "USHR" | "VOTEU" | "R2UR" | "UFADD" | "UFMUL" | "UFFMA"
-        | "UFSEL" | "UFSETP" | "UF2F" | "UF2I" | "UI2F" | "UI2FP" | "UIABS" | "UVIADD" | "UVIMNMX" | "CS2UR" => Uniform,
+        | "UFSEL" | "UFSETP" | "UF2F" | "UF2I" | "UI2F" | "UI2FP" | "UIABS" | "UVIADD" | "UVIMNMX" | "CS2UR"
+        | "UFRND" | "UFMNMX" | "UFSET" | "UF2IP" | "UI2I" | "UI2IP" | "UFHADD" | "UFHFMA" => Uniform,
         "S2R" | "S2UR" | "B2R" | "R2B" | "GETLMEMBASE" | "SETLMEMBASE" | "SETCTAID" => SpecialRegister,
         "SHFL" | "MATCH" | "REDUX" | "CREDUX" | "MOVM" => Shuffle,
         "LDC" | "LDCU" => ConstantLoad,
@@ -189,7 +193,9 @@ fn look_up(mnemonic: &str) -> (Class, Option<Space>) {
         | "REPLAY_END" => Nop,
         "UTMALDG" | "UTMASTG" | "UTMAPF" | "UTMAREDG" | "UTMACCTL" | "UTMACMDFLUSH" | "UBLKCP" | "UBLKPF"
         | "UBLKRED" | "HGMMA" | "IGMMA" | "BGMMA" | "QGMMA" | "WARPGROUP" | "WARPGROUPSET" | "SYNCS" | "ARRIVES"
-        | "STAS" | "REDAS" | "UCGABAR_ARV" | "UCGABAR_WAIT" | "ACQBULK" | "PREEXIT" => Asynchronous,
+        | "STAS" | "REDAS" | "UCGABAR_ARV" | "UCGABAR_WAIT" | "ACQBULK" | "PREEXIT" | "UGETNEXTWORKID" => Asynchronous,
+        "LDTM" | "STTM" => TensorMemory,
+        _ if mnemonic.starts_with("UTC") => TensorMemory,
         _ => Unknown,
     };
     (class, None)

@@ -89,11 +89,26 @@ extern const bool registered;
 #define NEAR(tolerance, device, host) CASE_N(__COUNTER__, tolerance, FE_TONEAREST, device, host)
 #define CASE_N(...) CASE(__VA_ARGS__)
 
+#ifdef UNIFORM
+// A block of one thread takes each input from constant memory, so that the compiler can use the uniform datapath.
+constexpr int INPUTS = 768, THREADS = 1;
+__constant__ Inputs constant_inputs[INPUTS];
+
+template <int N>
+__global__ void evaluate(const Inputs*, Output* outputs) {
+    Output output = on_device<N>(constant_inputs[blockIdx.x]);
+    output.bits ^= threadIdx.x * 0x100000001ull;
+    outputs[blockIdx.x + threadIdx.x] = output;
+}
+#else
+constexpr int INPUTS = 1024, THREADS = 128;
+
 template <int N>
 __global__ void evaluate(const Inputs* inputs, Output* outputs) {
     const int t = blockIdx.x * blockDim.x + threadIdx.x;
     outputs[t] = on_device<N>(inputs[t]);
 }
+#endif
 
 inline bool agree(const Output& got, const Output& want, double tolerance) {
     if (got.bits == want.bits || (std::isnan(got.value) && std::isnan(want.value))) return true;
@@ -103,13 +118,16 @@ inline bool agree(const Output& got, const Output& want, double tolerance) {
 template <int... N>
 int run_cases(const char* name, std::integer_sequence<int, N...>) {
     workload_name = name;
-    const auto inputs = make_inputs(1024);
+    const auto inputs = make_inputs(INPUTS);
+#ifdef UNIFORM
+    CHECK(cudaMemcpyToSymbol(constant_inputs, inputs.data(), sizeof constant_inputs));
+#endif
     DeviceArray<Inputs> d_inputs(inputs);
     DeviceArray<Output> d_outputs(inputs.size());
     void (*kernels[])(const Inputs*, Output*) = {evaluate<N>...};
     bool ok = true;
     for (size_t n = 0; n < cases.size(); n++) {
-        kernels[n]<<<inputs.size() / 128, 128>>>(d_inputs, d_outputs);
+        kernels[n]<<<INPUTS / THREADS, THREADS>>>(d_inputs, d_outputs);
         const auto outputs = d_outputs.read();
         for (size_t t = 0; t < inputs.size(); t++) {
             std::fesetround(cases[n].rounding);

@@ -90,8 +90,9 @@ impl Statement {
                 &Value::Constant(bank, address) => {
                     registers.extend([address.base].into_iter().filter(|base| !base.is_constant()));
                     registers.extend(address.uniform);
-                    let is_indexed = !address.base.is_constant() || address.uniform.is_some();
-                    instruction.address_operands += u8::from(opcode.mnemonic == "LDC" && is_indexed);
+                    let is_indexed =
+                        !address.base.is_constant() || address.uniform.is_some_and(|index| !index.is_constant());
+                    instruction.address_operands += u8::from(opcode.class == Class::ConstantLoad && is_indexed);
                     instruction.constant = Some(ConstantOperand { bank, offset: address.offset as u32 & 0xffff });
                 }
                 Value::Memory(address) => {
@@ -119,6 +120,8 @@ impl Statement {
         match (opcode.mnemonic, opcode.class) {
             ("BMOV" | "FCHK", _) => 1,
             ("ELECT" | "PLOP3" | "UPLOP3", _) => 2,
+            ("IMNMX" | "UIMNMX", _) => predicates(operands) + 1,
+            (_, Class::Load) if opcode.has("256") => 2,
             ("VOTE" | "VOTEU", _) => operands.len().saturating_sub(1),
             (mnemonic, _) if mnemonic.contains("SETP") => 2,
             ("SUST" | "SURED" | "R2B", _) | (_, Class::Branch | Class::Convergence | Class::Exit | Class::Barrier) => 0,
@@ -161,6 +164,11 @@ mod tests {
             ("RET.ABS.NODEC R20 0x0", "", "R20"),
             ("R2P PR, R2, 0x6", "P1 P2", "R2"),
             ("LDC R6, c[0x2][R0]", "R6", "R0"),
+            ("UIADD3 UR63, UPT, UPT, UR79, UR62, URZ", "UR63 UPT UPT", "UR79 UR62 URZ"),
+            ("IMNMX.S64 PT, PT, R8, R10, R4, PT, !PT", "PT PT R8", "R10 R4 PT PT"),
+            ("LDG.E.ENL2.256 R16, R12, desc[UR4][R4.64]", "R16 R12", "R4"),
+            ("ATOMS.CAST.SPIN P0, [R2], R4, R5", "P0", "R2 R4 R5"),
+            ("BRA.U !UP0, 0x40", "", "UP0"),
             ("HGMMA.64x8x16.F32 R24, gdesc[UR8].tnspB, R24, UP0, gsb0", "R24", "UR8 R24 UP0"),
             ("HGMMA.64x8x16.F32 R24, -R4, gdesc[UR8], RZ, !UPT", "R24", "R4 UR8 RZ UPT"),
         ];
@@ -186,6 +194,8 @@ mod tests {
         assert_eq!(instruction("LDS R0, [R1]").address_operands, 1);
         assert_eq!(instruction("LDC R1, c[0x0][0x28]").address_operands, 0);
         assert_eq!(instruction("LDC R1, c[0x3][R2+0x28]").address_operands, 1);
+        assert_eq!(instruction("LDCU.64 UR4, c[0x3][UR4+0x28]").address_operands, 1);
+        assert_eq!(instruction("LDCU.64 UR4, c[0x3][URZ]").address_operands, 0);
         assert_eq!(instruction("CCTL.E.PF2 [R6+0x1000]").address_operands, 1);
         assert_eq!(instruction("CCTL.IVALL").address_operands, 0);
         assert_eq!(instruction("SULD.D.BA.2D.TRAP R5, [R4], UR4, 0x0").address_operands, 1);

@@ -29,14 +29,14 @@ impl Ptx {
         Self { text: text.split(|&byte| byte == 0).next().unwrap_or_default().to_vec(), options }
     }
 
-    /// What `.target` says: the architecture, and whether the code is for that one alone, as that of `sm_90a` is.
+    /// What `.target` says: the architecture, and whether it is [specific](super::Image::is_specific).
     pub fn target(&self) -> Option<(u32, bool)> {
         let lines = self.text.split(|&byte| byte == b'\n').map(String::from_utf8_lossy);
         lines.into_iter().find_map(|line| {
             let (_, directive) = line.split("//").next()?.split_once(".target")?;
             let (_, name) = directive.split_once("sm_").or_else(|| directive.split_once("compute_"))?;
             let suffix = name.trim_start_matches(|letter: char| letter.is_ascii_digit());
-            Some((name[..name.len() - suffix.len()].parse().ok()?, suffix.starts_with('a')))
+            Some((name[..name.len() - suffix.len()].parse().ok()?, suffix.starts_with(['a', 'f'])))
         })
     }
 
@@ -51,8 +51,8 @@ impl Ptx {
 /// Links relocatable code into one cubin. Each input is the contents of a file, after the extension that tells its
 /// kind: `cubin`, `o` or `a`.
 pub fn link(inputs: &[(&str, &[u8])], architecture: u32) -> Result<Vec<u8>, Error> {
-    // This target takes the objects of sm_90 as well.
-    let suffix = if architecture == 90 { "a" } else { "" };
+    // Such a target takes the objects of the plain one as well.
+    let suffix = if architecture >= 90 { "a" } else { "" };
     make("nvlink", &[format!("-arch=sm_{architecture}{suffix}")], inputs)
 }
 

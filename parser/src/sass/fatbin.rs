@@ -20,7 +20,8 @@ const KIND_PTX: u16 = 1;
 const KIND_CUBIN: u16 = 2;
 const FLAG_LZ4: u64 = 0x2000;
 const FLAG_ZSTD: u64 = 0x8000;
-const FLAG_SPECIFIC: u64 = 0x10_0000;
+/// The flags of targets such as `sm_90a` and `sm_100f`.
+const FLAG_SPECIFIC: u64 = 0x10_0000 | 0x20_0000;
 /// No byte of LZ4 stands for more than this many.
 const LZ4_RATIO: usize = 255;
 
@@ -51,7 +52,7 @@ impl Image<'_> {
         self.kind == KIND_PTX
     }
 
-    /// Whether it is for its own architecture and no later one, as that of `sm_90a` is.
+    /// Whether no later family of GPUs can run it, as with that of `sm_90a` or `sm_100f`.
     pub fn is_specific(&self) -> bool {
         self.flags & FLAG_SPECIFIC != 0
     }

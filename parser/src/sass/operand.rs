@@ -4,7 +4,7 @@ use nom::Parser;
 use nom::branch::alt;
 use nom::bytes::complete::{tag, take_while1};
 use nom::character::complete::{char, hex_digit1, one_of, u8};
-use nom::combinator::{all_consuming, opt, recognize, rest, value};
+use nom::combinator::{all_consuming, opt, recognize, rest, value, verify};
 use nom::multi::{many0, separated_list1};
 use nom::number::complete::recognize_float;
 use nom::sequence::{delimited, preceded};
@@ -133,7 +133,8 @@ pub(super) fn register(input: &str) -> Parsed<'_, Register> {
     };
     alt((
         preceded(tag("R"), number('Z', 255)).map(Register::General),
-        preceded(tag("UR"), number('Z', 63)).map(Register::Uniform),
+        value(Register::Uniform(63), tag("URZ")),
+        preceded(tag("UR"), verify(u8, |&number| number < Register::UNIFORM_COUNT)).map(Register::uniform),
         preceded(tag("P"), number('T', 7)).map(Register::Predicate),
         preceded(tag("UP"), number('T', 7)).map(Register::UniformPredicate),
     ))

@@ -234,6 +234,11 @@ impl Chip<'_> {
         let gpu = &self.options.gpu.parameters;
         let occupancy = occupancy::of((&kernel.launch).into(), gpu).map_err(|cause| describe(&kernel, &cause))?;
         let (program, code) = self.loader.load(&kernel.code, gpu, self.options.control_bits);
+        if program.uses_tensor_memory {
+            let cause =
+                "it uses the tensor memory of sm_100 (tcgen05), which the model lacks; leave it out with --kernels";
+            return Err(describe(&kernel, cause));
+        }
         let slot = (0..).map(KernelSlot).find(|slot| !self.active.contains(slot)).unwrap_or_default();
         self.waits.start_kernel(slot);
         if self.active.is_empty() {

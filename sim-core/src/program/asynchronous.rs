@@ -103,6 +103,8 @@ pub(super) fn classify(instruction: &Instruction, opcode: &Opcode<'_>, gpu: &Par
         "UTMASTG" => bulk(self::Bulk::Store),
         "UTMAPF" | "UBLKPF" => bulk(self::Bulk::Prefetch),
         "UBLKCP" | "UBLKRED" if spaces == ["S", "S"] => bulk(self::Bulk::ToCluster),
+        // The answer of cluster launch control is 16 bytes for shared memory, which an mbarrier counts.
+        "UGETNEXTWORKID" => bulk(self::Bulk::ToCluster),
         "UBLKCP" if spaces == ["S", "G"] => bulk(self::Bulk::Load),
         "UBLKCP" => bulk(self::Bulk::Store),
         "UTMAREDG" | "UBLKRED" => bulk(self::Bulk::Reduction),

@@ -55,6 +55,7 @@ impl Program {
             vague_barriers: decoder.vague_barriers,
             is_asynchronous: ops.iter().any(|op| matches!(op.kind, Kind::Asynchronous(_))),
             credits_bytes: ops.iter().any(|op| matches!(op.kind, Kind::Asynchronous(work) if work.credits_bytes())),
+            uses_tensor_memory: instructions.iter().any(|at| Opcode::parse(&at.opcode).class == Class::TensorMemory),
             caveats: caveats::find(code),
             ops,
         }
@@ -247,6 +248,11 @@ impl Decoder<'_> {
                 (self.memory(opcode).0, Gate::Texture, pipes.texture.clone())
             }
             Class::Texture => (Kind::Piped(Stall::LongScoreboard), Gate::Texture, pipes.texture.clone()),
+            Class::ConstantLoad if opcode.mnemonic == "LDCU" => (
+                Kind::ConstantLoad,
+                Gate::Uniform,
+                Pipe { interval_cycles: pipes.uniform.interval_cycles, ..pipes.constant },
+            ),
             Class::ConstantLoad => (Kind::ConstantLoad, Gate::Mio, pipes.constant.clone()),
             Class::Shuffle => (Kind::Shuffle, Gate::Mio, pipes.shuffle.clone()),
             Class::Load | Class::Store | Class::Atomic | Class::Reduction | Class::AsyncCopy => self.memory(opcode),
@@ -289,6 +295,9 @@ impl Decoder<'_> {
                 // If the trace lacks their waits, warps may come to the named barriers in an order that cannot happen.
                 self.vague_barriers |= !instruction.has_all_operands();
                 asynchronous::classify(instruction, opcode, self.gpu)
+            }
+            Class::Alu if self.gpu.architecture >= 120 && is_light(opcode) => {
+                fixed(Gate::Alu, &Pipe { interval_cycles: pipes.alu.interval_cycles.div_ceil(2), ..pipes.alu })
             }
             _ => fixed(Gate::Alu, &pipes.alu),
         }
@@ -365,6 +374,12 @@ impl Decoder<'_> {
     }
 }
 
+/// Whether sm_120 does it at twice the rate of the rest of the ALU, as the compiler's stall counts show.
+fn is_light(opcode: &Opcode<'_>) -> bool {
+    matches!(opcode.mnemonic, "MOV" | "SEL" | "FSEL" | "IADD" | "ISETP" | "FSETP" | "VIMNMX" | "FMNMX")
+        && !operands::is_wide_integer(opcode)
+}
+
 /// The description gives the tensor pipe's timing for `HMMA.16816`. Other shapes take time by their work.
 fn tensor_pipe(opcode: &Opcode<'_>, pipes: &Pipes) -> Pipe {
     let sixteenths = match opcode.modifiers().next().unwrap_or_default() {
@@ -375,7 +390,7 @@ fn tensor_pipe(opcode: &Opcode<'_>, pipes: &Pipes) -> Pipe {
         "8816" => 4,
         "1688" if !opcode.has("TF32") => 8,
         "1684" => 8,
-        "16816" if opcode.mnemonic == "IMMA" => 8,
+        "16816" if matches!(opcode.mnemonic, "IMMA" | "QMMA") => 8,
         _ => 16,
     };
     let interval_cycles = (pipes.tensor.interval_cycles * sixteenths).div_ceil(16);

@@ -9,14 +9,16 @@ use super::operands::Operand;
 pub(crate) struct RegisterId(pub u16);
 
 impl RegisterId {
-    pub const COUNT: usize = 80 + 256;
+    pub const COUNT: usize = 80 + 256 + 16;
 
     /// The few predicates and uniform registers come first, so a kernel with few registers has a small scoreboard.
+    /// Those that Blackwell added come last.
     pub(super) fn of(register: Register) -> Self {
         Self(match register {
             Register::Predicate(number) => u16::from(number % 8),
             Register::UniformPredicate(number) => 8 + u16::from(number % 8),
-            Register::Uniform(number) => 16 + u16::from(number % 64),
+            Register::Uniform(_) if register.number() < 64 => 16 + u16::from(register.number()),
+            Register::Uniform(number) => 80 + 256 + u16::from(number % 16),
             Register::General(number) => 80 + u16::from(number),
         })
     }

@@ -34,6 +34,7 @@ pub(crate) struct Program {
     pub is_asynchronous: bool,
     /// Whether any of those credits bytes to an mbarrier.
     pub credits_bytes: bool,
+    pub uses_tensor_memory: bool,
     /// The instructions that give a launch a caveat if it executes them, by index.
     caveats: Vec<(usize, Caveat)>,
 }

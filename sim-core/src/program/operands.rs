@@ -16,7 +16,7 @@ impl Operand {
         let width = if self.first.is_constant() { 0 } else { self.width };
         (0..width).map(move |n| match self.first {
             Register::General(number) => Register::General(number.saturating_add(n)),
-            Register::Uniform(number) => Register::Uniform(number.saturating_add(n)),
+            Register::Uniform(_) => Register::uniform(self.first.number().saturating_add(n)),
             predicate => predicate,
         })
     }
@@ -100,14 +100,25 @@ pub(super) fn conversion_is_wide(opcode: &Opcode<'_>) -> (bool, bool) {
     }
 }
 
+/// Whether all its operands are 64-bit integers. A shift names such a type too, but takes each word by itself.
+pub(super) fn is_wide_integer(opcode: &Opcode<'_>) -> bool {
+    let mnemonic = opcode.mnemonic.trim_start_matches('U');
+    matches!(mnemonic, "IADD" | "IADD3" | "MOV" | "SEL" | "ISETP" | "IMNMX") && opcode.access_bytes() == 8
+}
+
+/// An access of 256 bits names two operands of four registers.
+fn data_operand_width(opcode: &Opcode<'_>) -> u8 {
+    data_width(opcode).min(4)
+}
+
 fn result_width(opcode: &Opcode<'_>) -> u8 {
     match opcode.class {
-        Class::Load | Class::Atomic | Class::ConstantLoad => data_width(opcode),
+        Class::Load | Class::Atomic | Class::ConstantLoad => data_operand_width(opcode),
         Class::Fp64 => 2,
         Class::Conversion => 1 + u8::from(conversion_is_wide(opcode).0),
         Class::Tensor => accumulator_width(opcode),
-        _ if opcode.mnemonic == "CS2R" => 2 - u8::from(opcode.has("32")),
-        _ => 1 + u8::from(opcode.has("WIDE") || opcode.has("64")),
+        _ if matches!(opcode.mnemonic, "CS2R" | "CS2UR") => 2 - u8::from(opcode.has("32")),
+        _ => 1 + u8::from(opcode.has("WIDE") || opcode.has("64") || is_wide_integer(opcode)),
     }
 }
 
@@ -119,15 +130,20 @@ fn source_width(opcode: &Opcode<'_>, position: usize, count: usize) -> u8 {
         Class::Load | Class::Store | Class::Atomic | Class::Reduction | Class::Prefetch if position == 0 => {
             address_width
         }
-        Class::Store | Class::Atomic | Class::Reduction => data_width(opcode),
+        Class::Store | Class::Atomic | Class::Reduction => data_operand_width(opcode),
         Class::Fp64 => 2,
         Class::Conversion => 1 + u8::from(conversion_is_wide(opcode).1),
         Class::WideMultiply => 1 + u8::from(position > 0 && position + 1 == count),
         Class::Tensor if position == 2 => accumulator_width(opcode),
-        Class::Tensor if opcode.has("16816") || opcode.has("16832") || opcode.has("TF32") => 4 >> position.min(1),
+        // The scales of a block-scaled product, and their selector.
+        Class::Tensor if position > 2 && opcode.has("SF") => 1,
+        Class::Tensor if opcode.mnemonic == "QMMA" && opcode.has("16816") => 2 >> position.min(1),
+        Class::Tensor if ["16816", "16832", "16864", "TF32"].iter().any(|shape| opcode.has(shape)) => {
+            4 >> position.min(1)
+        }
         Class::Tensor if opcode.has("1688") => 2 >> position.min(1),
         Class::Tensor => 2,
-        _ => 1,
+        _ => 1 + u8::from(is_wide_integer(opcode)),
     }
 }
 
@@ -161,6 +177,20 @@ mod tests {
         assert_eq!(numbers("F2F.F32.F64", &[1], &[2]), (vec![1], vec![2, 3]));
         assert_eq!(numbers("LDSM.16.M88.2", &[2], &[0]), (vec![2, 3], vec![0]));
         assert_eq!(numbers("HMMA.16816.F32", &[0], &[4, 8, 0]), (vec![0, 1, 2, 3], vec![4, 5, 6, 7, 8, 9, 0, 1, 2, 3]));
+    }
+
+    #[test]
+    fn blackwells_operands_cover_theirs() {
+        assert_eq!(numbers("IADD.64", &[4], &[2, 8]), (vec![4, 5], vec![2, 3, 8, 9]));
+        assert_eq!(numbers("IMNMX.S64", &[4], &[2]), (vec![4, 5], vec![2, 3]));
+        assert_eq!(numbers("ISETP.GE.U64.AND", &[], &[2]), (vec![], vec![2, 3]));
+        assert_eq!(numbers("SHF.L.U64.HI", &[4], &[2, 7]), (vec![4], vec![2, 7]));
+        assert_eq!(numbers("LDG.E.ENL2.256", &[8, 0], &[4]), (vec![8, 9, 10, 11, 0, 1, 2, 3], vec![4, 5]));
+        assert_eq!(numbers("QMMA.16816.F16.E4M3.E4M3", &[0], &[4, 8, 0]), (vec![0, 1], vec![4, 5, 8, 0, 1]));
+        let (_, read) = numbers("OMMA.SF.16864.F32.E2M1.E2M1.E8", &[0], &[4, 8, 255, 12, 14]);
+        assert_eq!(read, [4, 5, 6, 7, 8, 9, 12, 14]);
+        let pair = Operand { first: Register::uniform(62), width: 2 };
+        assert_eq!(pair.registers().map(|register| register.to_string()).collect::<Vec<_>>(), ["UR62", "UR63"]);
     }
 
     #[test]

@@ -243,10 +243,14 @@ impl Sm {
                 // The unit replays `LDC` for each address. A miss holds up nothing else: on the card, the `S2R` behind a
                 // kernel's first `LDC` does not wait.
                 let replays = (offsets.len() as u32).saturating_sub(1);
-                let start = self.adu.book(start, 1 + replays);
+                // `LDCU` has one address, and stays in the uniform datapath.
+                let is_queued = op.gate == Gate::Mio;
+                let start = if is_queued { self.adu.book(start, 1 + replays) } else { start };
                 let last = there.unwrap_or(start).max(start) + replays * world.gpu.fetch.constant_replay_cycles;
                 warp.await_result(op, &kernel.program, last, read_cycles, Stall::ShortScoreboard);
-                self.use_queue(id, Gate::Mio, start, now);
+                if is_queued {
+                    self.use_queue(id, Gate::Mio, start, now);
+                }
             }
             _ if warp.mask.is_empty() => {}
             Kind::Exit => warp.exit_lanes(),

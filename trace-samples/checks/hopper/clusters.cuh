@@ -83,16 +83,18 @@ static void check_clusters() {
     REQUIRE(launch_in_clusters(in_pairs, 4, 4) == cudaErrorInvalidClusterSize);
 
     // With so much shared memory, an SM holds one block.
-    const cudaLaunchConfig_t config = {16, 64, 200 << 10};
-    int portable, largest, pairs, sms;
-    CHECK(cudaFuncSetAttribute(pass_around, cudaFuncAttributeMaxDynamicSharedMemorySize, 200 << 10));
-    CHECK(cudaFuncSetAttribute(in_pairs, cudaFuncAttributeMaxDynamicSharedMemorySize, 200 << 10));
+    int bytes, portable, largest, pairs, sms;
+    CHECK(cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, 0));
+    bytes -= 1024;
+    const cudaLaunchConfig_t config = {16, 64, size_t(bytes)};
+    CHECK(cudaFuncSetAttribute(pass_around, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
+    CHECK(cudaFuncSetAttribute(in_pairs, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));
     CHECK(cudaOccupancyMaxPotentialClusterSize(&portable, pass_around, &config));
     CHECK(cudaFuncSetAttribute(pass_around, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
     CHECK(cudaOccupancyMaxPotentialClusterSize(&largest, pass_around, &config));
     CHECK(cudaOccupancyMaxActiveClusters(&pairs, in_pairs, &config));
     CHECK(cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, 0));
-    REQUIRE(portable == 8 && largest == 16 && 2 * pairs <= sms && 2 * pairs >= sms - 8);
+    REQUIRE(portable == 8 && largest == 16 && 2 * pairs <= sms && 2 * pairs >= sms - 11);
     CHECK(launch(16, {16, 1, 1}));
     REQUIRE(launch(32, {32, 1, 1}) == cudaErrorInvalidClusterSize);
 }

@@ -68,8 +68,10 @@ fn keep_freed_memory() {
 /// Finds a preset by its name, or by an architecture such as `sm_86`.
 fn gpu_named(name: &str) -> Result<Gpu> {
     let architecture = name.strip_prefix("sm_").and_then(|digits| digits.parse().ok());
-    match architecture.and_then(context::gpu_of_architecture) {
-        Some(gpu) => Ok(gpu),
+    match architecture {
+        Some(architecture) => context::gpu_of_architecture(architecture).ok_or_else(|| {
+            Error::new(format!("no preset has the architecture {name}; `replay gpus` lists those that there are"))
+        }),
         None => Gpu::preset(name).map_err(|error| Error::new(error.message())),
     }
 }

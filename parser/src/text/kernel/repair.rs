@@ -30,6 +30,8 @@ pub fn infer_architecture(instructions: &[Instruction]) -> u32 {
     let oldest = |instruction: &Instruction| {
         let opcode = Opcode::parse(&instruction.opcode);
         match opcode.mnemonic {
+            "QMMA" | "OMMA" => 120,
+            "IADD" if opcode.has("64") => 120,
             "LDCU" => 100,
             // Up to sm_89 a kernel's first instruction, which loads the stack pointer, is a move.
             "LDC" if instruction.pc == 0 => 90,

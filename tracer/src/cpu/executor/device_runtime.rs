@@ -178,6 +178,12 @@ impl Device {
             }
             // Children run in the order of their launches, which satisfies any event, and a bad launch stops the run.
             "StreamDestroy" | "EventDestroy" | "EventRecord" | "StreamWaitEvent" | "GetLastError" | "SetLastError" => 0,
+            _ if function.starts_with("cp_async_bulk") => {
+                return Err(caller.fault(
+                    "uses TMA to multicast, or to load into another block. On sm_120 the driver's code does that, and the \
+                     CPU back end lacks it. Load into the block's own shared memory, or compile for sm_90",
+                ));
+            }
             _ => {
                 let remedy = "Trace this program on a GPU, with --device gpu";
                 return Err(caller.fault(format_args!("calls {name}, which the CPU back end lacks. {remedy}")));

@@ -154,6 +154,12 @@ impl<'a> Execution<'a> {
                  that time may differ on a GPU",
             ),
             (
+                activity.asked_for_work,
+                "launch control",
+                "its blocks ask to take over others that have not started (clusterlaunchcontrol), which the CPU back end \
+                 always refuses, so every block starts anew",
+            ),
+            (
                 self.has_waited_for_host,
                 "host wait",
                 "the kernel waits for the host, and the trace cannot say how long the host would take",

@@ -121,7 +121,7 @@ fn roles(code: &Code, opcodes: &[Opcode<'_>]) -> Vec<Role> {
             Class::Asynchronous if code.architecture >= 90 && !opcode.mnemonic.ends_with("GMMA") => {
                 Role::Mbarrier { polls: opcode.has("PHASECHK") && !opcode.has("TRYWAIT") }
             }
-            _ if !matches!(opcode.mnemonic, "CS2R" | "S2R" | "S2UR") => Role::None,
+            _ if !matches!(opcode.mnemonic, "CS2R" | "CS2UR" | "S2R" | "S2UR") => Role::None,
             _ if reads("SR_CLOCK") => Role::Clock { in_nanoseconds: false },
             _ if reads("SR_GLOBALTIMER") => Role::Clock { in_nanoseconds: true },
             _ => Role::None,

@@ -123,10 +123,9 @@ fn uniform_registers(code: &Code) -> Range<usize> {
     let named = code.instructions.iter().flat_map(|instruction| {
         // An operand names the first of its registers. Only sources can be wider than this.
         let width = if instruction.opcode.contains(".128") { 4 } else { 2 };
-        instruction.destinations.iter().chain(&instruction.sources).filter_map(move |&register| match register {
-            Register::Uniform(number) if !register.is_constant() => Some(number.into()..usize::from(number) + width),
-            _ => None,
-        })
+        let registers = instruction.destinations.iter().chain(&instruction.sources);
+        let uniform = registers.filter(|register| matches!(register, Register::Uniform(_)) && !register.is_constant());
+        uniform.map(|register| usize::from(register.number())).map(move |first| first..first + width)
     });
     named.reduce(|all, more| all.start.min(more.start)..all.end.max(more.end)).unwrap_or_default()
 }

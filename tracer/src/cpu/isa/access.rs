@@ -11,9 +11,9 @@ use crate::cpu::machine::{
 };
 
 /// Cache policies and memory orders. One warp runs at a time and nothing is cached, so they change nothing here.
-pub(super) const HINTS: [&str; 23] = [
+pub(super) const HINTS: [&str; 27] = [
     "E", "U", "EF", "EL", "EU", "EN", "LU", "NA", "CONSTANT", "PRIVATE", "WEAK", "STRONG", "MMIO", "CTA", "SM", "GPU",
-    "SYS", "VC", "LTC64B", "LTC128B", "LTC256B", "BYPASS", "32",
+    "SYS", "VC", "LTC64B", "LTC128B", "LTC256B", "BYPASS", "32", "EFL2", "ENL2", "ELL2", "RML2",
 ];
 
 /// How much a load or a store moves.
@@ -149,6 +149,9 @@ fn write_words<const WORDS: usize>(step: &mut Step<'_>, to: Row, data: &LaneData
 
 pub(super) fn load(decoder: &mut Decoder<'_>) -> Decoded {
     decoder.hints(&HINTS);
+    if decoder.flag("256") {
+        return load_octet(decoder);
+    }
     let (width, to, address) = (Width::decode(decoder), decoder.destination()?, AddressSource::decode(decoder)?);
     match width.bytes {
         1 => load_of::<u8>(width, to, address),
@@ -192,6 +195,9 @@ fn load_each(step: &mut Step<'_>, width: Width, to: Row, address: &AddressSource
 
 pub(super) fn store(decoder: &mut Decoder<'_>) -> Decoded {
     decoder.hints(&HINTS);
+    if decoder.flag("256") {
+        return store_octet(decoder);
+    }
     let (width, address, from) = (Width::decode(decoder), AddressSource::decode(decoder)?, decoder.row()?);
     match width.bytes {
         1 => store_of::<u8>(width, address, from),
@@ -227,6 +233,40 @@ fn store_each(step: &mut Step<'_>, width: Width, address: &AddressSource, from: 
     Ok(())
 }
 
+/// The registers of an access of 256 bits, each after the number of its word. A last operand can leave some out.
+fn octet(decoder: &mut Decoder<'_>, halves: [Row; 2]) -> Vec<(usize, Row)> {
+    let wanted = decoder.number().unwrap_or(0xff);
+    (0..8).filter(|word| wanted >> word & 1 == 1).map(|word| (word, halves[word / 4].plus(word % 4))).collect()
+}
+
+fn load_octet(decoder: &mut Decoder<'_>) -> Decoded {
+    let (upper, lower, address) = (decoder.destination()?, decoder.destination()?, AddressSource::decode(decoder)?);
+    let words = octet(decoder, [lower, upper]);
+    access(move |step| {
+        let (locations, mut values) = (address.locate(step, 32, false)?, [0; 32]);
+        for &(word, to) in &words {
+            step.lanes().for_each(|lane| values[lane] = step.memory.load(locations[lane].plus_words(word)));
+            step.write(to, &values);
+        }
+        Ok(())
+    })
+}
+
+fn store_octet(decoder: &mut Decoder<'_>) -> Decoded {
+    let (address, halves) = (AddressSource::decode(decoder)?, [decoder.row()?, decoder.row()?]);
+    let words = octet(decoder, halves);
+    access(move |step| {
+        let locations = address.locate(step, 32, true)?;
+        for lane in step.lanes() {
+            for &(word, from) in &words {
+                let value = step.registers.row(from)[lane];
+                step.activity.changed |= step.memory.store(locations[lane].plus_words(word), value);
+            }
+        }
+        Ok(())
+    })
+}
+
 pub(super) fn load_constant(decoder: &mut Decoder<'_>) -> Decoded {
     let (width, to) = (Width::decode(decoder), decoder.destination()?);
     let (bank, address) = decoder.take(|_, operand| match operand.value {
@@ -253,7 +293,7 @@ pub(super) fn load_constant(decoder: &mut Decoder<'_>) -> Decoded {
             }),
         };
     }
-    let is_recorded = decoder.mnemonic == "LDC";
+    let is_recorded = decoder.mnemonic != "ULDC";
     compute(
         #[inline(always)]
         move |step| {

@@ -166,10 +166,9 @@ pub(super) fn atomic(decoder: &mut Decoder<'_>) -> Decoded {
     // An element of 128 bits is handled in two halves.
     let (is_wide, halves) = (element.is_wide(), element.bits.div_ceil(64) as usize);
     // The predicate says that the operation was done, where the hardware may leave it to a slower sequence.
-    let (done, to) = match decoder.mnemonic.starts_with("ATOM") {
-        true => (decoder.optional_predicate(), decoder.destination()?),
-        false => (Predicate::TRUE, Row::SINK),
-    };
+    let (done, to) = (decoder.optional_predicate(), decoder.destination().ok());
+    // From sm_100 on, `ATOMS.CAST` has no other result.
+    let (tells_stores, to) = (update == Update::CompareAndStore && to.is_none(), to.unwrap_or(Row::SINK));
     let address = AddressSource::decode(decoder)?;
     let one = WideSource { low: Source::immediate(1), high: Source::ZERO };
     let first = if counts { one } else { decoder.sized_integer(is_wide)? };
@@ -195,7 +194,7 @@ pub(super) fn atomic(decoder: &mut Decoder<'_>) -> Decoded {
             }
             stores &= !(u32::from(!holds) << lane);
         }
-        step.set(done, !0);
+        step.set(done, if tells_stores { stores } else { !0 });
         if update == Update::CompareAndStore {
             olds = [each(|lane| (stores >> lane & 1).into()), [0; 32]];
         }

@@ -40,7 +40,7 @@ pub(super) fn copy_of(to: Row, from: Source) -> Decoded {
 
 pub(super) fn select(decoder: &mut Decoder<'_>) -> Decoded {
     let to = decoder.destination()?;
-    let (a, b) = if decoder.mnemonic == "FSEL" {
+    let (a, b) = if decoder.operation() == "FSEL" {
         (decoder.single()?, decoder.single()?)
     } else {
         (decoder.integer()?, decoder.integer()?)

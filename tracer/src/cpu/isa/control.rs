@@ -121,6 +121,9 @@ impl Control {
 }
 
 pub(super) fn decode(decoder: &mut Decoder<'_>) -> Decoded<Control> {
+    if matches!(decoder.mnemonic, "BSSY" | "BSYNC" | "BREAK") {
+        decoder.hints(&["RECONVERGENT", "RELIABLE"]);
+    }
     Ok(match decoder.mnemonic {
         "BRA" => branch(decoder)?,
         "BRX" | "BRXU" | "JMP" | "JMX" | "JMXU" | "CALL" | "RET" => {

@@ -48,7 +48,7 @@ fn write_floats(step: &mut Step<'_>, to: Row, format: Format, values: &Lanes<f64
 
 /// `F2F`, and `FRND`, which rounds to a whole number.
 pub(super) fn float_to_float(decoder: &mut Decoder<'_>) -> Decoded {
-    let whole = (decoder.mnemonic == "FRND").then(|| Rounding::decode_whole(decoder));
+    let whole = (decoder.operation() == "FRND").then(|| Rounding::decode_whole(decoder));
     let (rounding, flushes, saturates) = (Rounding::decode(decoder), decoder.flag("FTZ"), decoder.flag("SAT"));
     let format = decoder.choice(&Format::NAMES).unwrap_or(Format::F32);
     let source_format = decoder.choice(&Format::NAMES).unwrap_or(format);
@@ -157,11 +157,10 @@ fn round_wide_integer(integer: i128, format: Format, rounding: Rounding) -> u64 
     toward_zero + u64::from(rounding.is_outward(nearest < 0.0))
 }
 
-/// `F2FP`: two numbers as a pair of a narrower format, a pair of FP8 as halves, or one single as TF32. The modifiers
-/// name the result's format first. With `MERGE_C`, the lower half of a last operand becomes the result's upper half.
+/// `F2FP`: two numbers as a pair of a narrower format, a pair of such as halves, or one single as TF32. The modifiers
+/// name the result's format first. With `MERGE_C`, a last operand fills the result above the pair.
 pub(super) fn pack_floats(decoder: &mut Decoder<'_>) -> Decoded {
-    let formats =
-        [&Format::NAMES[..3], &[("TF32", Format::TF32), ("E4M3", Format::E4M3), ("E5M2", Format::E5M2)]].concat();
+    let formats = [&Format::NAMES[..3], &Format::NARROW_NAMES, &[("TF32", Format::TF32), ("E8", Format::E8)]].concat();
     let format = decoder.choice(&formats).unwrap_or(Format::F16);
     let (from, rounding) = (decoder.choice(&formats).unwrap_or(Format::F32), Rounding::decode(decoder));
     let (rectifies, limit) =
@@ -171,13 +170,14 @@ pub(super) fn pack_floats(decoder: &mut Decoder<'_>) -> Decoded {
     let [high, low] = match form {
         "PACK_B" => [(decoder.single()?, 0), (Source::ZERO, 0)],
         "PACK_AB" | "PACK_AB_MERGE_C" => [(decoder.single()?, 0), (decoder.single()?, 0)],
-        _ => decoder.half().map(|(pair, shift)| [(pair, shift + from.bits()), (pair, shift)])?,
+        _ => decoder.half().map(|(pair, shift)| [(pair, shift + from.bits().next_power_of_two()), (pair, shift)])?,
     };
-    if form == "PACK_AB" && rounding == Rounding::Nearest && !rectifies && limit.is_infinite() {
+    if form == "PACK_AB" && format.bits() == 16 && rounding == Rounding::Nearest && !rectifies && limit.is_infinite() {
         return pack_nearest_halves(to, high.0, low.0, format == Format::BF16);
     }
     let (rest, rest_shift) = if form.ends_with("MERGE_C") { decoder.integer_part()? } else { (Source::ZERO, 0) };
-    let high_shift = if format == Format::TF32 { 32 - format.bits() } else { format.bits() };
+    let high_shift = if format == Format::TF32 { 32 - format.bits() } else { format.bits().next_power_of_two() };
+    let pair_bits = 2 * high_shift;
     compute(move |step| {
         let round = |bits: u32| {
             let value = from.value(bits.into()).clamp(-limit, limit);
@@ -185,7 +185,10 @@ pub(super) fn pack_floats(decoder: &mut Decoder<'_>) -> Decoded {
         };
         let [high, low] = [high, low].map(|(source, shift)| step.read(source).map(|word| round(word >> shift)));
         let rest = step.read(rest);
-        step.write(to, &each(|lane| rest[lane] >> rest_shift << 16 | high[lane] << high_shift | low[lane]));
+        step.write(
+            to,
+            &each(|lane| (rest[lane] >> rest_shift).unbounded_shl(pair_bits) | high[lane] << high_shift | low[lane]),
+        );
     })
 }
 
@@ -213,7 +216,7 @@ pub(super) fn integer_to_integer(decoder: &mut Decoder<'_>) -> Decoded {
 
 /// `I2IP` and `F2IP`: two saturated elements, shifted into a third operand from below.
 pub(super) fn pack_integers(decoder: &mut Decoder<'_>) -> Decoded {
-    let (conversion, from_floats) = (ToInteger::decode(decoder), decoder.mnemonic == "F2IP");
+    let (conversion, from_floats) = (ToInteger::decode(decoder), decoder.operation() == "F2IP");
     decoder.hints(if from_floats { &["F32"] } else { &["S32", "SAT"] });
     let (to, bits) = (decoder.destination()?, conversion.kind.bits.min(16));
     let [high, low] =

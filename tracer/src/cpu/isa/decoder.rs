@@ -41,6 +41,11 @@ impl<'a> Decoder<'a> {
         }
     }
 
+    /// The mnemonic without the `U` of the uniform datapath.
+    pub(super) fn operation(&self) -> &'a str {
+        self.mnemonic.trim_start_matches('U')
+    }
+
     /// The address of the instruction.
     pub(super) fn address(&self) -> u64 {
         self.linkage.function_address + u64::from(self.statement.pc)
@@ -136,6 +141,10 @@ impl<'a> Decoder<'a> {
 
     /// A 64-bit integer, and the 1 that completes its negation.
     pub(super) fn wide_integer(&mut self) -> Decoded<(WideSource, u32)> {
+        if let Ok(number) = self.number() {
+            let [low, high] = [number, number >> 32].map(|word| Source::immediate(word as u32));
+            return Ok((WideSource { low, high }, 0));
+        }
         let (low, increment) = self.integer()?.without_increment();
         Ok((WideSource { low, high: Source { flip: low.flip, ..low.next_word() } }, increment))
     }

@@ -141,6 +141,7 @@ pub(super) fn reduce(decoder: &mut Decoder<'_>) -> Decoded {
 
 /// `R2UR`: the first lane's value. The predicate says whether any other lane's differs.
 pub(super) fn to_uniform(decoder: &mut Decoder<'_>) -> Decoded {
+    decoder.hints(&["BROADCAST"]);
     let accumulates = decoder.flag("OR");
     let (differs, to, from) = (decoder.optional_predicate(), decoder.destination()?, decoder.integer()?);
     compute(

@@ -3,7 +3,7 @@
 use rustc_apfloat::ieee::Double;
 use rustc_apfloat::{Float, Round};
 
-use super::rounding::{Format, Rounding, sum_to_odd};
+use super::rounding::{Format, Rounding, saturate, sum_to_odd};
 use super::{Decoded, Decoder, compute, compute_from};
 use crate::cpu::machine::{Lanes, Row, Source, Step, WideSource, each, has, join_shuffled, lanes_where, part_shuffled};
 
@@ -46,7 +46,7 @@ pub(super) fn fused_operands<T>(
     one: T,
     neutral: T,
 ) -> Decoded<[T; 3]> {
-    Ok(match &decoder.mnemonic[1..4] {
+    Ok(match &decoder.operation()[1..4] {
         "ADD" => [operand(decoder)?, one, operand(decoder)?],
         "MUL" => [operand(decoder)?, operand(decoder)?, neutral],
         _ => [operand(decoder)?, operand(decoder)?, operand(decoder)?],
@@ -106,6 +106,21 @@ pub(super) fn single(decoder: &mut Decoder<'_>) -> Decoded {
     )
 }
 
+/// `FHADD` and `FHFMA`, whose last operand and result are singles, and whose others are halves.
+pub(super) fn mixed(decoder: &mut Decoder<'_>) -> Decoded {
+    let format = decoder.choice(&Format::NAMES[..2]).unwrap_or(Format::F16);
+    let (rounding, saturates, to) = (Rounding::decode(decoder), decoder.flag("SAT"), decoder.destination()?);
+    let one = (Source::immediate(format.round(1.0, Rounding::Nearest) as u32), 0);
+    let factors = [decoder.half()?, if decoder.operation() == "FHFMA" { decoder.half()? } else { one }];
+    let addend = decoder.single()?;
+    compute(move |step| {
+        let [a, b] = factors.map(|(source, shift)| format.values(&step.read(source), shift));
+        let c = Format::F32.values(&step.read(addend), 0);
+        let sums = each(|lane| sum_to_odd(a[lane] * b[lane], c[lane], rounding));
+        step.write(to, &Format::F32.round_all(&if saturates { sums.map(saturate) } else { sums }, rounding));
+    })
+}
+
 pub(super) fn double(decoder: &mut Decoder<'_>) -> Decoded {
     let rounding = Rounding::decode(decoder);
     let directed = match rounding {
@@ -156,6 +171,16 @@ pub(super) fn pick_extremum(a: f32, b: f32, minimum: bool, propagates: bool) -> 
 pub(super) fn extremum(decoder: &mut Decoder<'_>) -> Decoded {
     let (flushes, propagates) = (decoder.flag("FTZ"), decoder.flag("NAN"));
     let (to, a, b, minimum) = (decoder.destination()?, decoder.single()?, decoder.single()?, decoder.predicate()?);
+    if decoder.flag("XORSIGN") {
+        // The operands have bars, and the result has the sign that their product would have had.
+        return compute(move |step| {
+            let [a, b] = [a, b].map(|source| read_singles(step, Source { keep: !0, ..source }, flushes));
+            let minimum = step.test(minimum);
+            let magnitude = |lane: usize| pick_extremum(a[lane].abs(), b[lane].abs(), has(minimum, lane), propagates);
+            let sign = |lane: usize| f32::from_bits(a[lane].to_bits() ^ b[lane].to_bits());
+            write_singles(step, to, &each(|lane| magnitude(lane).copysign(sign(lane))));
+        });
+    }
     compute_from(
         [a, b],
         #[inline(always)]

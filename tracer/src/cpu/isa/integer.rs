@@ -89,38 +89,30 @@ fn sum_of_three(to: Row, carries: Carries, terms: [Source; 3]) -> Decoded {
     )
 }
 
-pub(super) fn add3(decoder: &mut Decoder<'_>) -> Decoded {
-    if decoder.flag("64") {
-        return add3_wide(decoder);
-    }
-    let extended = decoder.flag("X");
+/// `IADD3`, and `IADD`, which has one term and one carry less.
+pub(super) fn add(decoder: &mut Decoder<'_>) -> Decoded {
+    let (extended, has_three) = (decoder.flag("X"), decoder.mnemonic.ends_with('3'));
     let (to, outs) = (decoder.destination()?, [decoder.optional_predicate(), decoder.optional_predicate()]);
-    let terms = [decoder.integer()?, decoder.integer()?, decoder.integer()?];
-    let ins = [carry_in(decoder, extended)?, carry_in(decoder, extended)?];
+    let terms = [decoder.integer()?, decoder.integer()?, if has_three { decoder.integer()? } else { Source::ZERO }];
+    let ins = [carry_in(decoder, extended)?, carry_in(decoder, extended && has_three)?];
     sum_of_three(to, Carries { ins, outs, ..Carries::NONE }, terms)
 }
 
-fn add3_wide(decoder: &mut Decoder<'_>) -> Decoded {
-    let (to, terms) =
-        (decoder.destination()?, [decoder.wide_integer()?, decoder.wide_integer()?, decoder.wide_integer()?]);
-    let increment = terms.iter().map(|&(_, increment)| u64::from(increment)).sum();
-    compute(move |step| {
-        let terms = terms.map(|(term, _)| step.read_wide(term));
-        step.write_wide(to, &each(|lane| terms.iter().fold(increment, |sum: u64, term| sum.wrapping_add(term[lane]))));
-    })
-}
-
-pub(super) fn add(decoder: &mut Decoder<'_>) -> Decoded {
-    let packed = decoder.flag("16x2");
+/// `VIADD`: a sum for each of the elements that are packed in a register.
+pub(super) fn add_elements(decoder: &mut Decoder<'_>) -> Decoded {
+    let (kind, saturates) = (Integer::decode_packed(decoder), decoder.flag("ISAT"));
     let (to, a, b) = (decoder.destination()?, decoder.integer()?, decoder.integer()?);
-    if !packed {
+    if kind.bits == 32 && !saturates {
         return sum_of_three(to, Carries::NONE, [a, b, Source::ZERO]);
     }
     compute(move |step| {
-        let (a, b) = (step.read(a), step.read(b));
-        // Packed halves drop the carry from one into the other.
-        let dropped = |lane: usize| ((a[lane] & 0xffff) + (b[lane] & 0xffff)) & 0x1_0000;
-        step.write(to, &each(|lane| a[lane].wrapping_add(b[lane]).wrapping_sub(dropped(lane))));
+        // A minus applies to each element by itself.
+        let terms = [a, b].map(|term| (step.read(Source::new(term.origin)), if term.increment == 0 { 1 } else { -1 }));
+        let element = |lane: usize, index| {
+            let sum: i64 = terms.iter().map(|(words, sign)| sign * kind.element(words[lane], index)).sum();
+            if saturates { kind.saturate(sum.into()) as i64 } else { sum }
+        };
+        step.write(to, &each(|lane| kind.pack(|index| element(lane, index))));
     })
 }
 
@@ -257,6 +249,13 @@ impl Integer {
         Self { bits, signed }
     }
 
+    /// The type of a video instruction, which may fill a register several times.
+    fn decode_packed(decoder: &mut Decoder<'_>) -> Self {
+        let names = ["U8x4", "S8x4", "U16x2", "S16x2", "U32", "S32"];
+        let types = std::array::from_fn::<_, 6, _>(|at| (names[at], Self::NAMES[at].1));
+        decoder.choice(&types).or_else(|| decoder.choice(&[("16x2", Self::new(16, false))])).unwrap_or(Self::S32)
+    }
+
     /// Element `index` of a word.
     #[inline]
     pub(super) fn element(self, word: u32, index: u32) -> i64 {
@@ -285,10 +284,7 @@ impl Integer {
 
 /// The minimum where the last operand holds, and elsewhere the maximum.
 pub(super) fn extremum(decoder: &mut Decoder<'_>) -> Decoded {
-    let (halves, unsigned_halves) = (Integer::new(16, true), Integer::new(16, false));
-    let types = [("U32", Integer::new(32, false)), ("S16x2", halves), ("U16x2", unsigned_halves)];
-    let (kind, floor) =
-        (decoder.choice(&types).unwrap_or(Integer::S32), if decoder.flag("RELU") { 0 } else { i64::MIN });
+    let (kind, floor) = (Integer::decode_packed(decoder), if decoder.flag("RELU") { 0 } else { i64::MIN });
     let (to, a) = (decoder.destination()?, decoder.integer()?);
     let addend = if decoder.mnemonic == "VIADDMNMX" { decoder.integer()? } else { Source::ZERO };
     let b = decoder.integer()?;

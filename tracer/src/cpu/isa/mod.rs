@@ -21,12 +21,14 @@ mod matrices;
 mod mbarrier;
 mod rounding;
 mod sampling;
+mod scales;
 mod special;
 mod tensor;
 mod texture;
 mod tma;
 mod transfer;
 mod warpgroup;
+mod wide;
 
 use warpline_parser::sass::{Statement, Value};
 use warpline_parser::{Class, Opcode};
@@ -106,19 +108,27 @@ impl Operation {
 
 /// An instruction of the uniform datapath shares the function of its twin; only its registers differ.
 fn decode(decoder: &mut Decoder<'_>) -> Decoded {
-    match decoder.mnemonic {
-        "IADD3" | "UIADD3" => integer::add3(decoder),
-        "VIADD" => integer::add(decoder),
+    let is_wide = Opcode::parse(&decoder.statement.opcode).access_bytes() == 8;
+    let mnemonic = decoder.mnemonic;
+    match mnemonic {
+        "IADD" | "IADD3" | "UIADD3" if decoder.flag("64") => wide::add(decoder),
+        "MOV" | "UMOV" if decoder.flag("64") => wide::copy(decoder),
+        "SEL" | "USEL" if decoder.flag("64") => wide::select(decoder),
+        "ISETP" | "UISETP" if is_wide => wide::compare(decoder),
+        "IMNMX" | "UIMNMX" if is_wide => wide::extremum(decoder),
+
+        "IADD" | "IADD3" | "UIADD3" => integer::add(decoder),
+        "VIADD" | "UVIADD" => integer::add_elements(decoder),
         "IMAD" | "UIMAD" => integer::multiply_add(decoder),
         "LEA" | "ULEA" => integer::shift_add(decoder),
-        "IABS" => integer::absolute(decoder),
-        "IMNMX" | "VIMNMX" | "VIMNMX3" | "VIADDMNMX" => integer::extremum(decoder),
+        "IABS" | "UIABS" => integer::absolute(decoder),
+        "IMNMX" | "VIMNMX" | "UVIMNMX" | "VIMNMX3" | "VIADDMNMX" => integer::extremum(decoder),
         "VABSDIFF" => integer::absolute_difference(decoder),
         "VABSDIFF4" => integer::absolute_differences(decoder),
         "IDP" => integer::dot_product(decoder),
 
         "MOV" | "UMOV" => bits::copy(decoder),
-        "SEL" | "USEL" | "FSEL" => bits::select(decoder),
+        "SEL" | "USEL" | "FSEL" | "UFSEL" => bits::select(decoder),
         "LOP3" | "ULOP3" => bits::logic(decoder),
         "SHF" | "USHF" => bits::funnel_shift(decoder),
         "PRMT" | "UPRMT" => bits::permute(decoder),
@@ -129,16 +139,17 @@ fn decode(decoder: &mut Decoder<'_>) -> Decoded {
         "SGXT" | "USGXT" => bits::extend(decoder),
 
         "ISETP" | "UISETP" => compare::integers(decoder),
-        "FSETP" => compare::singles(decoder),
-        "FSET" => compare::singles_to_register(decoder),
+        "FSETP" | "UFSETP" => compare::singles(decoder),
+        "FSET" | "UFSET" => compare::singles_to_register(decoder),
         "DSETP" => compare::doubles(decoder),
         "PLOP3" | "UPLOP3" => compare::predicate_logic(decoder),
         "P2R" | "UP2UR" => compare::pack_predicates(decoder),
         "R2P" | "UR2UP" => compare::unpack_predicates(decoder),
 
-        "FADD" | "FMUL" | "FFMA" => float::single(decoder),
+        "FADD" | "FMUL" | "FFMA" | "UFADD" | "UFMUL" | "UFFMA" => float::single(decoder),
+        "FHADD" | "FHFMA" | "UFHADD" | "UFHFMA" => float::mixed(decoder),
         "DADD" | "DMUL" | "DFMA" => float::double(decoder),
-        "FMNMX" => float::extremum(decoder),
+        "FMNMX" | "UFMNMX" => float::extremum(decoder),
         "MUFU" => float::transcendental(decoder),
         "FCHK" => float::check_division(decoder),
 
@@ -147,16 +158,16 @@ fn decode(decoder: &mut Decoder<'_>) -> Decoded {
         "HSET2" => half::compare_to_register(decoder),
         "HSETP2" => half::compare(decoder),
 
-        "F2F" | "FRND" => convert::float_to_float(decoder),
-        "F2I" => convert::float_to_integer(decoder),
-        "I2F" | "I2FP" => convert::integer_to_float(decoder),
+        "F2F" | "FRND" | "UF2F" | "UFRND" => convert::float_to_float(decoder),
+        "F2I" | "UF2I" => convert::float_to_integer(decoder),
+        "I2F" | "I2FP" | "UI2F" | "UI2FP" => convert::integer_to_float(decoder),
         "F2FP" | "UF2FP" => convert::pack_floats(decoder),
-        "I2I" => convert::integer_to_integer(decoder),
-        "I2IP" | "F2IP" => convert::pack_integers(decoder),
+        "I2I" | "UI2I" => convert::integer_to_integer(decoder),
+        "I2IP" | "F2IP" | "UI2IP" | "UF2IP" => convert::pack_integers(decoder),
 
         "LD" | "LDG" | "LDS" | "LDL" => access::load(decoder),
         "ST" | "STG" | "STS" | "STL" => access::store(decoder),
-        "LDC" | "ULDC" => access::load_constant(decoder),
+        "LDC" | "ULDC" | "LDCU" => access::load_constant(decoder),
         "LDGSTS" => async_copy::copy_to_shared(decoder),
         "CCTL" if Opcode::parse(&decoder.statement.opcode).class == Class::Prefetch => access::prefetch(decoder),
         "QSPC" => access::query_space(decoder),
@@ -167,6 +178,8 @@ fn decode(decoder: &mut Decoder<'_>) -> Decoded {
         "STAS" | "REDAS" => mbarrier::store_and_complete(decoder),
 
         "UBLKCP" | "UBLKRED" => tma::bulk(decoder),
+        "UMEMSETS" => tma::clear(decoder),
+        "UGETNEXTWORKID" => tma::refuse_work(decoder),
         "UBLKPF" => tma::prefetch_bulk(decoder),
         "UTMALDG" | "UTMASTG" | "UTMAREDG" | "UTMAPF" => tma::tensor(decoder),
 
@@ -180,14 +193,14 @@ fn decode(decoder: &mut Decoder<'_>) -> Decoded {
         "R2UR" => exchange::to_uniform(decoder),
         "ELECT" => exchange::elect(decoder),
 
-        "HMMA" | "IMMA" | "DMMA" => tensor::multiply(decoder),
+        "HMMA" | "IMMA" | "DMMA" | "QMMA" | "OMMA" => tensor::multiply(decoder),
         "LDSM" => matrices::load(decoder),
         "STSM" => matrices::store(decoder),
         "MOVM" => matrices::transpose(decoder),
         "HGMMA" | "QGMMA" | "IGMMA" => warpgroup::multiply(decoder),
         "USETMAXREG" => warpgroup::set_register_count(decoder),
 
-        "S2R" | "S2UR" | "CS2R" => special::read(decoder),
+        "S2R" | "S2UR" | "CS2R" | "CS2UR" => special::read(decoder),
         "RPCMOV" => special::move_rpc(decoder),
         "B2R" => special::barrier_result(decoder),
         "LEPC" | "ULEPC" => special::program_counter(decoder),

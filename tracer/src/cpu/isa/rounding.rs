@@ -60,6 +60,12 @@ pub(super) struct Format {
 }
 
 impl Format {
+    /// Those of under eight bits have neither infinities nor NaNs.
+    pub(super) const E2M1: Self = Self { exponent_bits: 2, fraction_bits: 1 };
+    pub(super) const E2M3: Self = Self { exponent_bits: 2, fraction_bits: 3 };
+    pub(super) const E3M2: Self = Self { exponent_bits: 3, fraction_bits: 2 };
+    /// A scale: a power of two, or else a NaN. It has no sign and no zero.
+    pub(super) const E8: Self = Self { exponent_bits: 8, fraction_bits: 0 };
     /// It has no infinity, and only its largest magnitude is a NaN.
     pub(super) const E4M3: Self = Self { exponent_bits: 4, fraction_bits: 3 };
     pub(super) const E5M2: Self = Self { exponent_bits: 5, fraction_bits: 2 };
@@ -70,10 +76,12 @@ impl Format {
     pub(super) const F64: Self = Self { exponent_bits: 11, fraction_bits: 52 };
     pub(super) const NAMES: [(&str, Self); 4] =
         [("F16", Self::F16), ("BF16", Self::BF16), ("F32", Self::F32), ("F64", Self::F64)];
+    pub(super) const NARROW_NAMES: [(&str, Self); 5] =
+        [("E4M3", Self::E4M3), ("E5M2", Self::E5M2), ("E3M2", Self::E3M2), ("E2M3", Self::E2M3), ("E2M1", Self::E2M1)];
 
     #[inline(always)]
     pub(super) fn bits(self) -> u32 {
-        1 + self.exponent_bits + self.fraction_bits
+        u32::from(self != Self::E8) + self.exponent_bits + self.fraction_bits
     }
 
     #[inline(always)]
@@ -84,10 +92,15 @@ impl Format {
     /// The number in the low bits of `bits`.
     #[inline(always)]
     pub(super) fn value(self, bits: u64) -> f64 {
-        if self == Self::F64 { f64::from_bits(bits) } else { self.single(bits as u32).into() }
+        match self {
+            Self::F64 => f64::from_bits(bits),
+            Self::E8 if bits as u8 == u8::MAX => f64::NAN,
+            Self::E8 => f64::from_bits(((bits & 0xff) + 1023 - 127) << 52),
+            _ => self.single(bits as u32).into(),
+        }
     }
 
-    /// The same for a format that single precision includes.
+    /// The same for a format with a sign that single precision includes.
     #[inline(always)]
     pub(super) fn single(self, bits: u32) -> f32 {
         let bits = bits << (32 - self.bits());
@@ -143,7 +156,11 @@ impl Format {
     /// The least magnitude that is not finite.
     #[inline(always)]
     fn overflow(self) -> u64 {
-        if self == Self::E4M3 { 0x7f } else { ((1 << self.exponent_bits) - 1) << self.fraction_bits }
+        match self {
+            Self::E4M3 => 0x7f,
+            Self::E2M1 | Self::E2M3 | Self::E3M2 => 1 << (self.bits() - 1),
+            _ => ((1 << self.exponent_bits) - 1) << self.fraction_bits,
+        }
     }
 
     pub(super) fn largest(self) -> f64 {
@@ -161,6 +178,10 @@ impl Format {
     pub(super) fn round(self, value: f64, rounding: Rounding) -> u64 {
         if self == Self::F64 {
             return value.to_bits();
+        }
+        if self == Self::E8 {
+            let rounds_up = rounding == Rounding::Up && value.to_bits() << 12 != 0;
+            return ((value.to_bits() >> 52 & 0x7ff) + u64::from(rounds_up)).saturating_sub(1023 - 127).min(0xff);
         }
         let negative = value.is_sign_negative();
         let sign = u64::from(negative) << (self.bits() - 1);

@@ -44,6 +44,8 @@ impl Special {
             "SR_GLOBALTIMERLO" => OfWarp(|step| nanoseconds(step) as u32),
             "SR_GLOBALTIMERHI" => OfWarp(|step| (nanoseconds(step) >> 32) as u32),
             "SR_CgaCtaId" => OfWarp(|step| step.place.windows.rank),
+            // It picks the constants of the preferred shape of clusters, and no launch gets that here.
+            "SR_CgaSize" => OfWarp(|_| 0),
             "SRZ" => OfWarp(|_| 0),
             // The performance counters count nothing unless a profiler has set them up.
             "SR_PM0" | "SR_PM1" | "SR_PM2" | "SR_PM3" | "SR_PM4" | "SR_PM5" | "SR_PM6" | "SR_PM7" => OfWarp(|_| 0),
@@ -66,7 +68,7 @@ fn nanoseconds(step: &Step<'_>) -> u64 {
 }
 
 pub(super) fn read(decoder: &mut Decoder<'_>) -> Decoded {
-    let is_wide = decoder.mnemonic == "CS2R" && !decoder.flag("32");
+    let is_wide = decoder.mnemonic.starts_with("CS2") && !decoder.flag("32");
     let (to, name) = (decoder.destination()?, decoder.name()?);
     let find = |name: &str| Special::named(name).ok_or_else(|| format!("the special register {name} is unknown"));
     let upper_name = name.strip_suffix("LO").map_or(name.to_owned(), |stem| format!("{stem}HI"));

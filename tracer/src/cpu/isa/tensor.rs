@@ -4,6 +4,7 @@ use warpline_parser::vectors::with_wide_vectors;
 
 use super::integer::Integer;
 use super::rounding::{Format, Rounding};
+use super::scales::Scales;
 use super::{Decoded, Decoder, compute};
 use crate::cpu::machine::{Lanes, Row, Step, each, transpose};
 
@@ -11,6 +12,8 @@ use crate::cpu::machine::{Lanes, Row, Step, each, transpose};
 #[derive(Clone, Copy)]
 enum Element {
     Float(Format),
+    /// A number of 8 bits or fewer in a byte of its own. One of 4 bits is in the middle of the low 6.
+    Byte(Format),
     Integer(Integer),
 }
 
@@ -20,6 +23,7 @@ impl Element {
     fn bits(self) -> usize {
         match self {
             Self::Float(format) => format.bits().next_power_of_two() as usize,
+            Self::Byte(_) => 8,
             Self::Integer(kind) => kind.bits as usize,
         }
     }
@@ -42,7 +46,8 @@ impl Element {
                 let upper = rearranged(step.registers.row(row.plus(1)), by_column);
                 each(|lane| f64::from_bits(u64::from(upper[lane]) << 32 | u64::from(words[lane])))
             }
-            Self::Float(format) => format.values(&words, shift),
+            Self::Byte(Format::E2M1) => Format::E2M1.values(&words, shift + 2),
+            Self::Float(format) | Self::Byte(format) => format.values(&words, shift),
         }
     }
 
@@ -58,8 +63,8 @@ impl Element {
                 Self::Float(Format::F64) => {
                     step.write_wide(fragment.plus(2 * index), &each(|lane| values[lane].to_bits()))
                 }
-                Self::Float(_) if index % 2 == 0 => {}
-                Self::Float(format) => {
+                _ if index % 2 == 0 => {}
+                Self::Float(format) | Self::Byte(format) => {
                     let low = format.round_all(&elements[index - 1], Rounding::Nearest);
                     let high = format.round_all(values, Rounding::Nearest);
                     step.write(fragment.plus(index / 2), &each(|lane| high[lane] << 16 | low[lane]));
@@ -106,6 +111,12 @@ pub(super) fn multiply(decoder: &mut Decoder<'_>) -> Decoded {
                 Element::Integer(Integer::S32),
             )
         }
+        "QMMA" | "OMMA" => {
+            let sum = decoder.required(&[("F16", Format::F16), ("F32", Format::F32)])?;
+            let input = if decoder.mnemonic == "QMMA" { Element::Byte } else { Element::Float };
+            let left = input(decoder.required(&Format::NARROW_NAMES)?);
+            (left, input(decoder.required(&Format::NARROW_NAMES)?), Element::Float(sum))
+        }
         _ if rows == 8 => return multiply_in_quad_pairs(decoder),
         _ => {
             let sum = decoder.required(&[("F16", Format::F16), ("F32", Format::F32)])?;
@@ -117,7 +128,8 @@ pub(super) fn multiply(decoder: &mut Decoder<'_>) -> Decoded {
     };
     let limit = if decoder.flag("SAT") { -f64::from(i32::MIN) } else { f64::INFINITY };
     let (to, (a, _), (b, _), c) = (decoder.destination()?, fragment(decoder)?, fragment(decoder)?, decoder.row()?);
-    let (product, registers) = (Product { rows, depth, left, right, sum, limit }, [to, a, b, c]);
+    let scales = decoder.flag("SF").then(|| Scales::decode(decoder)).transpose()?;
+    let (product, registers) = (Product { rows, depth, left, right, sum, limit, scales }, [to, a, b, c]);
     #[cfg(target_arch = "x86_64")]
     if warpline_parser::vectors::has_wide_vectors() {
         match (rows, depth, left, sum) {
@@ -167,6 +179,7 @@ struct Product {
     sum: Element,
     /// Sums saturate at this magnitude.
     limit: f64,
+    scales: Option<Scales>,
 }
 
 impl Product {
@@ -179,7 +192,7 @@ impl Product {
 
     #[inline(always)]
     fn multiply(self, step: &mut Step<'_>, [to, a, b, c]: [Row; 4]) {
-        let Self { rows, depth, left, right, sum, limit } = self;
+        let Self { rows, depth, left, right, sum, limit, scales } = self;
         let (mut of_a, mut of_b, mut sums) = ([[0.0_f64; 32]; 32], [[0.0; 32]; 16], [[0.0; 32]; 4]);
         for (index, values) in of_a.iter_mut().enumerate().take(rows * depth / 32) {
             *values = left.read(step, a, index);
@@ -193,6 +206,20 @@ impl Product {
         // A quad holds a row of A and of the sums, and another row eight further down. Each of its lanes has `packed`
         // neighbouring elements of A in a register. Two quads at a time are as many sums as the host has registers for.
         let (packed, halves) = ((32 / left.bits()).max(1), rows / 8);
+        if let Some(scales) = scales {
+            // A register never holds elements of two blocks.
+            let k = |register: usize, lane: usize| (4 * register + lane % 4) * packed;
+            for lane in 0..32 {
+                for (number, elements) in of_a[..rows * depth / 32].chunks_mut(packed).enumerate() {
+                    let scale = scales.of_a(step, number % 2 * 8 + lane / 4, k(number / 2, lane));
+                    elements.iter_mut().for_each(|values| values[lane] *= scale);
+                }
+                for (number, elements) in of_b[..depth / 4].chunks_mut(packed).enumerate() {
+                    let scale = scales.of_b(step, lane / 4, k(number, lane));
+                    elements.iter_mut().for_each(|values| values[lane % 8 * 4 + lane / 8] *= scale);
+                }
+            }
+        }
         for first in (0..4).map(|pair| 8 * pair) {
             let mut part = [[0.0; 8]; 4];
             for index in 0..4 {

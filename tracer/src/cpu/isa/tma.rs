@@ -8,7 +8,7 @@ use warpline_parser::{Space, Transfers};
 
 use super::atomic::{Element, Update};
 use super::boxes::Rows;
-use super::transfer::{Reduction, Tile};
+use super::transfer::{Reduction, Tile, clear_shared};
 use super::{Decoded, Decoder, access};
 use crate::cpu::machine::{Access, Fault, Row, Step, TensorMap};
 
@@ -83,6 +83,28 @@ pub(super) fn prefetch_bulk(decoder: &mut Decoder<'_>) -> Decoded {
     decoder.required(&[("L2", ())])?;
     let (from, options) = (Operands::decode(decoder)?, Options::decode(decoder));
     access(move |step| record(step, Rows::plain(from.address(step), 16 * options.lower_half(step)).transfers()))
+}
+
+/// `UMEMSETS`: clears a number of 64-bit words in shared memory.
+pub(super) fn clear(decoder: &mut Decoder<'_>) -> Decoded {
+    decoder.required(&[("64", ())])?;
+    let to = Operands::decode(decoder)?;
+    decoder.take(|_, value| value.register().filter(|register| register.is_constant()))?;
+    let count = Operands(decoder.row()?);
+    access(move |step| clear_shared(step, to.word(step, 0), count.word(step, 0).saturating_mul(8)))
+}
+
+/// `UGETNEXTWORKID`: a block asks to take over one that has not started. A GPU may always refuse that, and we do.
+pub(super) fn refuse_work(decoder: &mut Decoder<'_>) -> Decoded {
+    const ANSWER_BYTES: u32 = 16;
+    decoder.required(&[("SELFCAST", ())])?;
+    let (answer, mbarrier) = (Operands::decode(decoder)?, Operands::decode(decoder)?);
+    access(move |step| {
+        step.activity.asked_for_work = true;
+        let answer = Tile::plain(answer.word(step, 0), ANSWER_BYTES);
+        let transfers = answer.receive(step, &[0; 4], mbarrier.word(step, 0), None)?;
+        record(step, transfers)
+    })
 }
 
 /// `UTMALDG`, `UTMASTG`, `UTMAREDG` and `UTMAPF`.

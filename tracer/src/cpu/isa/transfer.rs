@@ -119,8 +119,20 @@ impl Tile {
         mbarrier: u32,
         reduction: Option<Reduction>,
     ) -> Result<Transfers, Fault> {
-        let (data, to) = (self.read(step)?, step.locate_run(self.access(true), generic(address), self.alignment)?);
-        write(step, to, &data, self.bytes as usize, reduction);
+        let data = self.read(step)?;
+        Self { address, ..self }.receive(step, &data, mbarrier, reduction)
+    }
+
+    /// Fills the tile with `data` that does not come from global memory, and tells `mbarrier`.
+    pub(super) fn receive(
+        self,
+        step: &mut Step<'_>,
+        data: &[u32],
+        mbarrier: u32,
+        reduction: Option<Reduction>,
+    ) -> Result<Transfers, Fault> {
+        let to = step.locate_run(self.access(true), generic(self.address), self.alignment)?;
+        write(step, to, data, self.bytes as usize, reduction);
         self.complete(step, mbarrier)?;
         let mut transfers = Transfers::default();
         (transfers.bytes, transfers.mbarrier) = (self.bytes.into(), mbarrier.into());
@@ -160,6 +172,12 @@ impl Tile {
         step.arrive(location, Arrival::of_data(bytes), LOAD_CYCLES + bytes / BYTES_PER_CYCLE);
         Ok(())
     }
+}
+
+pub(super) fn clear_shared(step: &mut Step<'_>, address: u32, bytes: u32) -> Result<(), Fault> {
+    let to = step.locate_run(Access { space: Space::Generic, bytes, writes: true }, generic(address), 8)?;
+    write(step, to, &vec![0; bytes as usize / 4], bytes as usize, None);
+    Ok(())
 }
 
 fn generic(address: u32) -> u64 {

@@ -30,7 +30,7 @@ impl Row {
     pub(crate) const RPC: Self = Self::numbered(Self::FIRST_GENERAL + 256);
     const FIRST_SPARE: usize = 2;
     const FIRST_UNIFORM: usize = Self::FIRST_SPARE + Self::SPARES;
-    const FIRST_GENERAL: usize = Self::FIRST_UNIFORM + 64;
+    const FIRST_GENERAL: usize = Self::FIRST_UNIFORM + Register::UNIFORM_COUNT as usize;
     const BYTES: usize = size_of::<AlignedLanes>();
 
     const fn numbered(number: usize) -> Self {
@@ -45,7 +45,7 @@ impl Row {
         match register {
             Register::General(255) | Register::Uniform(63) => Some(Self::ZERO),
             Register::General(number) => Some(Self::general(number)),
-            Register::Uniform(number) => Some(Self::numbered(Self::FIRST_UNIFORM + usize::from(number))),
+            Register::Uniform(_) => Some(Self::numbered(Self::FIRST_UNIFORM + usize::from(register.number()))),
             _ => None,
         }
     }

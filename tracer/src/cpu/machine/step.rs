@@ -63,6 +63,8 @@ pub(crate) struct Activity {
     pub(crate) touched_host: bool,
     /// The clock has been read.
     pub(crate) read_clock: bool,
+    /// Whether a block has used cluster launch control.
+    pub(crate) asked_for_work: bool,
     /// A load has missed its allocation narrowly.
     pub(crate) has_strayed: bool,
     /// A store has too, which is a fault unless it is allowed.

@@ -27,6 +27,11 @@ impl Unfit {
             Self::Targets(targets) if targets.is_empty() => {
                 format!("the program has neither machine code nor PTX for the {name}. {remedy}")
             }
+            Self::Targets(targets) if targets.iter().all(|target| has_tensor_memory(target)) => format!(
+                "the program has code only for {}. Warpline does not model those GPUs or their tensor memory \
+                 (tcgen05). If the program can do without that, compile it for sm_90 or sm_120",
+                targets.join(", ")
+            ),
             Self::Targets(targets) => format!(
                 "the program has code only for {}, which the {name} cannot run (see --gpu). {remedy}",
                 targets.join(", ")
@@ -37,6 +42,11 @@ impl Unfit {
             Self::Code(error) => error.to_string(),
         }
     }
+}
+
+/// Whether a target is one of Blackwell's for data centres, such as `sm_100a`.
+fn has_tensor_memory(target: &str) -> bool {
+    matches!(target.trim_matches(|letter: char| !letter.is_ascii_digit()).parse(), Ok(100..120))
 }
 
 /// The code of a fat binary that the program has registered. If `nvcc` linked it for other GPUs only, it is linked
