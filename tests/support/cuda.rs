@@ -11,6 +11,8 @@ use super::repository;
 
 /// The target for warp-group products, whose code runs on no later architecture.
 pub const SM_90A: &str = "-gencode=arch=compute_90a,code=sm_90a";
+/// The target for products of 6 and 4 bits.
+pub const SM_120A: &str = "-gencode=arch=compute_120a,code=sm_120a";
 
 /// A CUDA toolkit under `target/`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,6 +1,7 @@
 //! The model, tested one fact at a time on kernels that are built in memory.
 
 mod accesses;
+mod blackwell;
 mod build;
 mod caveats;
 mod copies;

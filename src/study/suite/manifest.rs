@@ -44,6 +44,9 @@ pub(super) struct Run {
     pub inputs: BTreeMap<String, Input>,
     /// The launches to trace and to profile, as `trace --kernels` takes them.
     pub kernels: Option<String>,
+    /// Whether a capture ends the program after the last of those.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stop: bool,
 }
 
 /// `NAME=VALUE program argument`, split as a shell would but never given to one.
@@ -99,6 +102,7 @@ impl Manifest {
                 directory: row.cell(directory).into(),
                 inputs: BTreeMap::new(),
                 kernels: Some(row.cell(kernels).to_owned()).filter(|ranges| !ranges.is_empty()),
+                stop: false,
             };
             run.check().map_err(|error| error_at(path, row.line, format_args!("the run `{}`: {error:#}", run.name)))?;
             Ok(run)

@@ -131,6 +131,7 @@ impl Suite {
             let preset = gpu.gpu.as_deref().filter(|_| gpu.file().is_none()).and_then(Path::to_str);
             let seen = preset.filter(|_| self.device == "cpu");
             options.extend(seen.into_iter().flat_map(|preset| ["--gpu", preset]));
+            options.extend(run.stop.then_some("--stop"));
             steps.capture(run, &options, interrupt)?;
         }
         if takes(Step::Profile) {

@@ -2,6 +2,7 @@
 
 mod accesses;
 mod answers;
+mod blackwell;
 mod cublas;
 mod driver;
 mod endings;

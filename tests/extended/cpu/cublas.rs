@@ -61,7 +61,7 @@ fn the_other_architectures_have_kernels_of_their_own() {
     passing("a100", &cases);
     let few =
         ["f32 nt 130x70x50 beta=2", "f16 nn 264x136x200", "f16 tt 71x41x33", "bf16 tn 72x40x64", "f32 nn 300x1x900"];
-    for gpu in ["v100", "rtx2060", "rtx3070"] {
+    for gpu in ["v100", "rtx2060", "rtx3070", "rtx5090"] {
         passing(gpu, &few);
     }
     passing("rtx4090", &FP8_PRODUCTS);

@@ -233,10 +233,12 @@ fn store_each(step: &mut Step<'_>, width: Width, address: &AddressSource, from: 
     Ok(())
 }
 
-/// The registers of an access of 256 bits, each after the number of its word. A last operand can leave some out.
+/// The registers of an access of 256 bits, each after the number of its word. A last operand can leave some
+/// words out, and those of each half then move up.
 fn octet(decoder: &mut Decoder<'_>, halves: [Row; 2]) -> Vec<(usize, Row)> {
     let wanted = decoder.number().unwrap_or(0xff);
-    (0..8).filter(|word| wanted >> word & 1 == 1).map(|word| (word, halves[word / 4].plus(word % 4))).collect()
+    let words_of = |half: usize| (4 * half..4 * half + 4).filter(move |word| wanted >> word & 1 == 1);
+    (0..2).flat_map(|half| words_of(half).enumerate().map(move |(at, word)| (word, halves[half].plus(at)))).collect()
 }
 
 fn load_octet(decoder: &mut Decoder<'_>) -> Decoded {

@@ -49,7 +49,10 @@ impl PhaseCheck {
 /// `SYNCS`.
 pub(super) fn synchronize(decoder: &mut Decoder<'_>) -> Decoded {
     decoder.hints(&["64", "TRANS64"]);
-    if decoder.flag("CCTL") && decoder.flag("IV") {
+    if decoder.flag("CCTL") {
+        if decoder.required(&[("IVALL", true), ("IV", false)])? {
+            return compute(|_| {});
+        }
         let address = AddressSource::decode_in(decoder, Space::Shared)?;
         return compute(move |step| step.record(&address.read_in_own_block(step)));
     }

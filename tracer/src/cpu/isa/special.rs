@@ -120,9 +120,10 @@ pub(super) fn program_counter(decoder: &mut Decoder<'_>) -> Decoded {
 pub(super) fn no_effect(decoder: &mut Decoder<'_>) -> Decoded {
     decoder.hints(match decoder.mnemonic {
         "MEMBAR" => &["SC", "ALL", "CTA", "SM", "GPU", "VC", "SYS", "MMIO"],
-        "CCTL" | "CCTLL" => {
-            &["E", "C", "I", "U", "PF1", "PF2", "WB", "IV", "IVALL", "IVALLP", "WBALL", "WBALLP", "RML2", "DML2"]
-        }
+        "CCTL" | "CCTLL" => &[
+            "E", "C", "I", "U", "PF1", "PF2", "WB", "IV", "IVALL", "IVALLP", "WBALL", "WBALLP", "RML2", "DML2", "LDCU",
+            "DEEP",
+        ],
         "DEPBAR" => &["LE"],
         "WARPGROUP" => &["ARRIVE", "DEPBAR", "LE"],
         "UTMACCTL" => &["PF", "IV", "IVALL"],

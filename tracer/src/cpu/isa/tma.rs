@@ -6,6 +6,7 @@ use std::array::from_fn;
 use warpline_parser::sass::Value;
 use warpline_parser::{Space, Transfers};
 
+use super::address::AddressSource;
 use super::atomic::{Element, Update};
 use super::boxes::Rows;
 use super::transfer::{Reduction, Tile, clear_shared};
@@ -88,10 +89,10 @@ pub(super) fn prefetch_bulk(decoder: &mut Decoder<'_>) -> Decoded {
 /// `UMEMSETS`: clears a number of 64-bit words in shared memory.
 pub(super) fn clear(decoder: &mut Decoder<'_>) -> Decoded {
     decoder.required(&[("64", ())])?;
-    let to = Operands::decode(decoder)?;
+    let to = AddressSource::decode_in(decoder, Space::Shared)?;
     decoder.take(|_, value| value.register().filter(|register| register.is_constant()))?;
     let count = Operands(decoder.row()?);
-    access(move |step| clear_shared(step, to.word(step, 0), count.word(step, 0).saturating_mul(8)))
+    access(move |step| clear_shared(step, to.read_in_own_block(step)[0] as u32, count.word(step, 0).saturating_mul(8)))
 }
 
 /// `UGETNEXTWORKID`: a block asks to take over one that has not started. A GPU may always refuse that, and we do.

@@ -29,7 +29,8 @@ impl Unfit {
             }
             Self::Targets(targets) if targets.iter().all(|target| has_tensor_memory(target)) => format!(
                 "the program has code only for {}. Warpline does not model those GPUs or their tensor memory \
-                 (tcgen05). If the program can do without that, compile it for sm_90 or sm_120",
+                 (tcgen05). If the program can do without that, compile it for sm_90 or sm_120, or give \
+                 `--gpu rtx5090` to run its PTX for compute_100",
                 targets.join(", ")
             ),
             Self::Targets(targets) => format!(

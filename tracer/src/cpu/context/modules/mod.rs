@@ -90,14 +90,12 @@ impl Registry {
     }
 }
 
-/// The H100 if there is code for it, since its preset is the best known. Otherwise the preset for the newest of
-/// `architectures` that has one, or else one for which their PTX can be compiled.
+/// The preset for the newest of `architectures` that has one. The H100's is the best checked, so it is taken if there is
+/// code for it, and if nothing fits.
 fn gpu_for_code(architectures: &BTreeSet<u32>) -> Gpu {
     const HOPPER: u32 = 90;
-    const NEWEST: u32 = 120;
-    let for_ptx = if architectures.first() > Some(&HOPPER) { NEWEST } else { HOPPER };
-    let mut candidates = architectures.get(&HOPPER).into_iter().chain(architectures.iter().rev()).chain([&for_ptx]);
-    candidates.find_map(|&architecture| gpu_of_architecture(architecture)).expect("the last has a preset")
+    let mut candidates = architectures.get(&HOPPER).into_iter().chain(architectures.iter().rev()).chain([&HOPPER]);
+    candidates.find_map(|&architecture| gpu_of_architecture(architecture)).expect("the H100 has a preset")
 }
 
 /// The default preset of an architecture, if there is one of exactly that architecture.
@@ -156,7 +154,6 @@ mod tests {
     fn the_default_device_follows_the_newest_code_that_can_run() {
         assert_eq!(gpu_for_code(&[70, 86, 100].into()).name(), "rtx3070");
         assert_eq!(gpu_for_code(&[86, 120].into()).name(), "rtx5090");
-        assert_eq!(gpu_for_code(&[100].into()).name(), "rtx5090");
         assert_eq!(gpu_for_code(&[80, 90, 100, 120].into()).name(), "h100");
         assert_eq!(gpu_for_code(&[].into()).name(), "h100");
     }

@@ -1,16 +1,21 @@
 //! Seeded generators of input files, in the formats that Rodinia's programs read.
 
+mod random;
+mod video;
+
 use std::io::{self, Write};
-use std::ops::RangeInclusive;
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
+use self::random::Random;
+use self::video::Video;
 use crate::io::number::grouped;
 
-/// The most nodes of a graph, elements of a mesh or numbers in a row. They are all held in memory.
+/// The most nodes of a graph, elements of a mesh, bases of a genome or numbers in a row. They are all held in memory.
 const MAX_HELD: u32 = 1 << 24;
+/// An AVI file without extensions holds about this many bytes.
+const MAX_VIDEO_BYTES: u64 = 1 << 30;
 
 /// How to make one input file.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -40,6 +45,12 @@ pub(super) enum Input {
     Hurricanes { records: u64 },
     /// Cells with four neighbours each, for cfd.
     Mesh { elements: u32 },
+    /// Bright spots that drift over noise, as a grey AVI, for heartwall and leukocyte.
+    Video { width: u16, height: u16, frames: u16, spots: u16 },
+    /// Random bases as FASTA, for mummergpu.
+    Genome { bases: u32 },
+    /// Pieces of the genome that has this file name and this many `bases`.
+    Reads { genome: String, bases: u32, count: u64, length: u32 },
 }
 
 impl Input {
@@ -49,6 +60,16 @@ impl Input {
             Self::Graph { nodes } => ("nodes", nodes),
             Self::Image { width, .. } => ("width", width),
             Self::Mesh { elements } => ("elements", elements),
+            Self::Genome { bases } => ("bases", bases),
+            Self::Reads { bases, length, .. } => {
+                ensure!(length <= bases, "`length` may be at most `bases`");
+                ("bases", bases)
+            }
+            Self::Video { width, height, frames, .. } => {
+                let bytes: u64 = [width, height, frames.max(1)].map(u64::from).iter().product();
+                ensure!(bytes <= MAX_VIDEO_BYTES, "a video may have at most {} pixels", grouped(MAX_VIDEO_BYTES));
+                return Ok(());
+            }
             _ => return Ok(()),
         };
         ensure!(count <= MAX_HELD, "`{key}` may be at most {}", grouped(MAX_HELD.into()));
@@ -75,6 +96,14 @@ impl Input {
             Self::Image { width, height } => image(width, height, random, out),
             Self::Hurricanes { records } => (0..records).try_for_each(|_| hurricane(random, out)),
             Self::Mesh { elements } => mesh(elements, random, out),
+            Self::Video { width, height, frames, spots } => {
+                Video { width: width.into(), height: height.into(), frames: frames.into() }.write(spots, random, out)
+            }
+            Self::Genome { bases } => sequence("genome", &genome(bases, random), out),
+            Self::Reads { genome: ref file, bases, count, length } => {
+                let genome = genome(bases, &mut Random::new(seed, file));
+                (0..count).try_for_each(|n| sequence(&format!("read{n}"), &read(&genome, length as usize, random), out))
+            }
         }
     }
 }
@@ -140,34 +169,24 @@ fn mesh(elements: u32, random: &mut Random, out: &mut dyn Write) -> io::Result<(
     Ok(())
 }
 
-/// SplitMix64. A library's generator may change between releases, and inputs must not.
-struct Random(u64);
+fn genome(bases: u32, random: &mut Random) -> Vec<u8> {
+    (0..bases).map(|_| base(random)).collect()
+}
 
-impl Random {
-    fn new(seed: u64, name: &str) -> Self {
-        Self(Sha256::digest(name).iter().take(8).fold(0, |bits, &byte| bits << 8 | u64::from(byte)) ^ seed)
-    }
+fn base(random: &mut Random) -> u8 {
+    b"ACGT"[random.integer(0..=3) as usize]
+}
 
-    fn bits(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        mixed ^ mixed >> 31
-    }
+/// One sequence of a FASTA file.
+fn sequence(name: &str, bases: &[u8], out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, ">{name}")?;
+    bases.chunks(70).try_for_each(|line| out.write_all(line).and_then(|()| writeln!(out)))
+}
 
-    fn integer(&mut self, range: RangeInclusive<u64>) -> u64 {
-        range.start() + self.bits() % (range.end() - range.start() + 1)
-    }
-
-    fn real(&mut self, min: f64, max: f64) -> f64 {
-        min + (max - min) * (self.bits() as f64 / u64::MAX as f64)
-    }
-
-    fn shuffle<T>(&mut self, items: &mut [T]) {
-        for last in (1..items.len()).rev() {
-            items.swap(last, self.integer(0..=last as u64) as usize);
-        }
-    }
+/// A piece of `genome`, in which one base in a hundred is drawn anew.
+fn read(genome: &[u8], length: usize, random: &mut Random) -> Vec<u8> {
+    let start = random.integer(0..=(genome.len() - length) as u64) as usize;
+    genome[start..][..length].iter().map(|&old| if random.integer(0..=99) == 0 { base(random) } else { old }).collect()
 }
 
 #[cfg(test)]
@@ -178,11 +197,6 @@ mod tests {
         let mut bytes = Vec::new();
         input.write(seed, name, &mut bytes).unwrap();
         String::from_utf8(bytes).unwrap()
-    }
-
-    #[test]
-    fn the_generator_is_splitmix64() {
-        assert_eq!(Random(0).bits(), 0xe220_a839_7b1d_cdaf);
     }
 
     #[test]
@@ -211,6 +225,14 @@ mod tests {
             assert!((7.0..=70.0).contains(&record[28..33].trim().parse::<f64>().unwrap()));
             assert!((0.0..=358.0).contains(&record[33..38].trim().parse::<f64>().unwrap()));
         }
+    }
+
+    #[test]
+    fn most_reads_occur_in_their_genome() {
+        let genome: String = generate(&Input::Genome { bases: 1000 }, 1, "genome.fna").lines().skip(1).collect();
+        let reads = Input::Reads { genome: "genome.fna".into(), bases: 1000, count: 100, length: 30 };
+        let found = generate(&reads, 1, "reads.fna").lines().filter(|&line| genome.contains(line)).count();
+        assert!(genome.len() == 1000 && (70..100).contains(&found), "{found}");
     }
 
     #[test]
