@@ -168,6 +168,15 @@ fn inputs_are_the_same_in_any_folder_and_need_no_program() {
 }
 
 #[test]
+fn a_run_can_end_with_its_last_kernel() {
+    let (folder, program) = (Folder::empty(), workload(Toolkit::Cuda13, "vecadd", &[90]));
+    install(&folder, "job", &format!("#!/bin/sh\nexec {}", program.display()));
+    folder.write("suite.toml", "[[run]]\nname = 'a'\ncommand = 'job'\nkernels = '1'\nstop = true");
+    suite(&folder, "--steps capture", 0);
+    assert_has(&folder.read("runs/a/capture.log"), &["stopped the program after launch 1"]);
+}
+
+#[test]
 fn a_mistyped_run_gets_a_suggestion() {
     assert!(Folder::empty().run("suite rodinia-3.1 --only backporp", 2).1.contains("did you mean `backprop`?"));
 }
