@@ -6,6 +6,9 @@ use anyhow::{Context, Result, anyhow};
 use warpline_parser::{Trace, files};
 use warpline_sim_core::{Gpu, Mechanisms};
 
+/// The presets of newer ones have most of their timings from older GPUs.
+const NEWEST_MEASURED_ARCHITECTURE: u32 = 90;
+
 /// What a trace says about the GPU that its program ran on.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Recorded {
@@ -38,7 +41,15 @@ impl Recorded {
         let caveat = self.device.as_ref().filter(|_| !is_the_device).map(|device| {
             format!("the program ran on {device}, which has no preset, so these figures are those of {preset}")
         });
-        Ok(ChosenGpu { gpu: mechanisms.preset(preset)?, notes: vec![reason], caveat })
+        let gpu = mechanisms.preset(preset)?;
+        let is_unmeasured = self.device.is_none() && gpu.architecture() > NEWEST_MEASURED_ARCHITECTURE;
+        let caveat = caveat.or(is_unmeasured.then(|| {
+            let architecture = gpu.architecture();
+            format!(
+                "the trace names no device, and {preset} was assumed; the model has met no GPU of sm_{architecture}"
+            )
+        }));
+        Ok(ChosenGpu { gpu, notes: vec![reason], caveat })
     }
 }
 

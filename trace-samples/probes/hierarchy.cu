@@ -6,7 +6,7 @@
 //   tiles:COUNT                   2n blocks for each SM, which take turns over that many tiles of 128 KB
 //   KERNEL:THREADS:BLOCKS_PER_SM  n waves of a streaming kernel, with one double for each thread. KERNEL is one of
 //                                 write, read, scale, add, triad, stencil3 and stencil5
-// Launches that only prepare the caches are listed as `prepare`.
+// Without arguments it runs a few of each kind. Launches that only prepare the caches are listed as `prepare`.
 #include <algorithm>
 #include <map>
 
@@ -163,20 +163,23 @@ int spacer_bytes(Stream kernel, int blocks_per_sm) {
 }
 
 void probe_stream(uint32_t* sink, const std::string& name, StreamKernel stream, int threads, int blocks_per_sm) {
-    static int last_period = -1;
-    if (last_period != stream.period) {
-        auto* data = reinterpret_cast<uint4*>(allocate(l2_bytes()));
-        prepare([&] { sweep<<<l2_bytes() / (8 * 256 * sizeof(uint4)), 256>>>(data, sink, stream.period); });
-        last_period = stream.period;
-    }
     const Stream kernel = stream.function;
-    const int shared_bytes = spacer_bytes(kernel, blocks_per_sm);
-    probe(name, param("threads", threads) + "," + param("blocks", blocks_per_sm), threads > 256 ? 5 : 12, [&](int n) {
+    const int shared_bytes = spacer_bytes(kernel, blocks_per_sm), waves = threads > 256 ? 5 : 12;
+    const auto launch = [&](int n) {
         const int blocks = n * blocks_per_sm * sm_count(), count = blocks * threads;
         // The stencils read a little beyond both ends.
         const auto array = [&] { return reinterpret_cast<double*>(allocate(count * sizeof(double) + 512) + 256); };
         kernel<<<blocks, threads, shared_bytes>>>(array(), array(), array(), array(), count);
-    });
+    };
+    static int last_period = -1;
+    if (last_period != stream.period) {
+        auto* data = reinterpret_cast<uint4*>(allocate(l2_bytes()));
+        prepare([&] { sweep<<<l2_bytes() / (8 * 256 * sizeof(uint4)), 256>>>(data, sink, stream.period); });
+        // The launch after the sweep pays for the writes that it has left queued.
+        prepare([&] { launch(waves); });
+        last_period = stream.period;
+    }
+    probe(name, param("threads", threads) + "," + param("blocks", blocks_per_sm), waves, launch);
 }
 
 int main(int argc, char** argv) {
@@ -188,16 +191,18 @@ int main(int argc, char** argv) {
         {"triad", {stream_triad, 4}}};
     DeviceBuffer<uint32_t> sink(4);
 
-    for (int i = 1; i < argc; ++i) {
+    std::vector<const char*> wanted(argv + 1, argv + argc);
+    if (wanted.empty()) wanted = {"chase:24", "chase:2048", "shared_set:64", "tiles:22", "scale:64:2", "scale:512:2"};
+    for (const char* argument : wanted) {
         char name[16] = {};
         int size = 0, blocks_per_sm = 0;
-        const int fields = std::sscanf(argv[i], "%15[^:]:%d:%d", name, &size, &blocks_per_sm);
+        const int fields = std::sscanf(argument, "%15[^:]:%d:%d", name, &size, &blocks_per_sm);
         if (fields == 2 && levels.count(name)) {
             levels.at(name)(sink.get(), size);
         } else if (fields == 3 && streams.count(name)) {
             probe_stream(sink.get(), name, streams.at(name), size, blocks_per_sm);
         } else {
-            std::fprintf(stderr, "unknown probe %s; the top of hierarchy.cu lists them\n", argv[i]);
+            std::fprintf(stderr, "unknown probe %s; the top of hierarchy.cu lists them\n", argument);
             return EXIT_FAILURE;
         }
     }

@@ -77,7 +77,8 @@ impl Outcome {
         let mut table = Table::new(&["", ">"]);
         notable.iter().for_each(|(probe, error)| table.row([format!("  {probe}"), format!("{:+.0}%", 100.0 * error)]));
         format!(
-            "The mean error of {count} probes is {}. With {} it was {}.\nProbes that are still more than {:.0}% off: {}\n{table}",
+            "The mean error of {count} probes is {}. With {} it was {}.\n\
+             Probes that are still more than {:.0}% off: {}\n{table}",
             percent(self.after.mean()),
             printable(self.base.name()),
             percent(self.before.mean()),

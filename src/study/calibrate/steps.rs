@@ -80,10 +80,10 @@ pub(super) const STEPS: &[Step] = &[
     step(&["atomic_reduction thread_stride=4"], &[rate("crossbar.request_bytes_per_cycle", 8.0, 256.0)]),
     step(&["atomic_reduction thread_stride=0"], &[time("l2.same_address_l2_cycles", 0.1, 50.0)]),
     step(&["l2_reread footprint_mb=8"], &[rate("l2.slice_bytes_per_l2_cycle", 8.0, 256.0)]),
-    // Refresh is the usual reason for missing the published bandwidth, but it takes under a seventh of the time.
+    // Refresh is the usual reason for missing the published bandwidth, but too much of it would distort latencies.
     Step {
         max_length: 32.0,
-        ..step(&["read unit=MB"], &[time("dram.refresh_ns", 0.0, 520.0), rate("dram.bandwidth_gb_per_s", 10.0, 1e5)])
+        ..step(&["read unit=MB"], &[time("dram.refresh_ns", 0.0, 390.0), rate("dram.bandwidth_gb_per_s", 10.0, 1e5)])
     },
     step(&["copy unit=MB"], &[time("dram.turnaround_ns", 0.0, 100.0)]),
     step(&["random_gather"], &[time("dram.rrd_ns", 0.5, 50.0)]),
