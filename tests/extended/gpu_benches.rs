@@ -134,8 +134,12 @@ fn model(card: &Card, rows: &[Row]) -> Vec<f64> {
     rows.iter().zip(points.chunks(2)).map(figure).collect()
 }
 
-/// Fails unless the mean error of each kind of figure is under 10% on each card.
-fn hold(is_wanted: impl Fn(usize, &Row) -> bool) {
+fn mean(errors: &[f64]) -> f64 {
+    errors.iter().sum::<f64>() / errors.len() as f64
+}
+
+/// The absolute errors in percent, by card and kind of figure.
+fn errors(is_wanted: impl Fn(usize, &Row) -> bool) -> BTreeMap<(&'static str, &'static str), Vec<f64>> {
     let table = fs::read_to_string(shared("hardware/published/gpu-benches.tsv")).unwrap();
     let mut errors = BTreeMap::<_, Vec<f64>>::new();
     for card in &CARDS {
@@ -147,21 +151,28 @@ fn hold(is_wanted: impl Fn(usize, &Row) -> bool) {
             errors.entry((card.name, row.kind)).or_default().push(error.abs());
         }
     }
-    let mean = |errors: &[f64]| errors.iter().sum::<f64>() / errors.len() as f64;
     for ((card, kind), errors) in &errors {
         let worst = errors.iter().copied().fold(0.0, f64::max);
         println!("{card:10} {kind:10} {:3} figures, mean {:4.1}%, worst {worst:4.1}%", errors.len(), mean(errors));
     }
-    assert!(errors.values().all(|errors| mean(errors) < 10.0));
+    errors
 }
 
+/// Every level, and a few streams of each card. Those are too few for a mean of their own, so all cards share one.
 #[test]
 fn the_presets_match_a_sample_of_gpu_benches() {
-    hold(|index, row| if row.kind == "streams" { index.is_multiple_of(11) } else { true });
+    let mut streams = Vec::new();
+    for ((card, kind), errors) in errors(|index, row| row.kind != "streams" || index.is_multiple_of(11)) {
+        match kind {
+            "streams" => streams.extend(errors),
+            _ => assert!(mean(&errors) < 10.0, "{card}, {kind}"),
+        }
+    }
+    assert!(mean(&streams) < 10.0);
 }
 
 #[test]
 #[ignore = "takes several minutes"]
 fn the_presets_match_every_row_of_gpu_benches() {
-    hold(|_, _| true);
+    assert!(errors(|_, _| true).values().all(|errors| mean(errors) < 10.0));
 }
