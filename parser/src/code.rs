@@ -134,6 +134,17 @@ impl Register {
         Self::Uniform(if number == 63 { 255 } else { number })
     }
 
+    /// The register that is `n` places further, in an operand that covers several. A constant or a predicate has none.
+    #[must_use]
+    pub fn plus(self, n: u8) -> Self {
+        match self {
+            _ if self.is_constant() => self,
+            Self::General(number) => Self::General(number.saturating_add(n)),
+            Self::Uniform(_) => Self::uniform(self.number().saturating_add(n)),
+            predicate => predicate,
+        }
+    }
+
     /// The number in its name, unless it [is constant](Self::is_constant).
     pub fn number(self) -> u8 {
         match self {

@@ -33,6 +33,11 @@ pub struct Detail {
     pub cache_policy: u32,
 }
 
+impl Detail {
+    /// The longest that `NANOSLEEP` sleeps, as the PTX manual says.
+    pub const MAX_SLEEP_NANOSECONDS: u32 = 1_000_000;
+}
+
 /// The global side of one TMA instruction. It has nothing to do with lanes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]

@@ -14,11 +14,7 @@ pub(super) struct Operand {
 impl Operand {
     pub fn registers(self) -> impl Iterator<Item = Register> {
         let width = if self.first.is_constant() { 0 } else { self.width };
-        (0..width).map(move |n| match self.first {
-            Register::General(number) => Register::General(number.saturating_add(n)),
-            Register::Uniform(_) => Register::uniform(self.first.number().saturating_add(n)),
-            predicate => predicate,
-        })
+        (0..width).map(move |n| self.first.plus(n))
     }
 }
 

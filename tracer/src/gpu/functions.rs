@@ -59,7 +59,7 @@ impl Probe {
         let code = |register: Option<Register>| match register.filter(|register| !register.is_constant()) {
             None => 0,
             Some(Register::General(number)) => 0x100 + u64::from(number),
-            Some(Register::Uniform(number)) => 0x200 + u64::from(number),
+            Some(uniform @ Register::Uniform(_)) => 0x200 + u64::from(uniform.number()),
             Some(Register::Predicate(number)) => 0x300 + u64::from(number),
             Some(Register::UniformPredicate(number)) => 0x400 + u64::from(number),
         };

@@ -16,8 +16,6 @@ pub(super) const MAX_ITEMS: usize = 3;
 
 /// Where bank 0 has the descriptor of an access without a cache policy: on Ampere and Ada, Hopper, and Blackwell.
 const PLAIN_DESCRIPTORS: [u32; 3] = [0x118, 0x208, 0x358];
-/// The longest that `NANOSLEEP` sleeps, as the PTX manual says.
-const MAX_SLEEP_NANOSECONDS: u64 = 1_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Item {
@@ -130,7 +128,9 @@ impl Item {
                 let threads = if packed { threads >> 16 } else { threads };
                 detail.values = vec![vec![(id % 16).into()], vec![(threads % 4096).into()]];
             }
-            Meaning::Sleep => detail.pause_nanoseconds = each().max().unwrap_or(0).min(MAX_SLEEP_NANOSECONDS),
+            Meaning::Sleep => {
+                detail.pause_nanoseconds = each().max().unwrap_or(0).min(Detail::MAX_SLEEP_NANOSECONDS.into())
+            }
             Meaning::CachePolicy => detail.cache_policy = first as u32,
         }
     }
@@ -157,7 +157,7 @@ pub(super) fn choose(function: &mut [Instruction], described: &[InstructionDescr
 
         let descriptor = operands.iter().filter_map(memory).find_map(|address| address.descriptor);
         if let Some(policy) = descriptor.filter(|register| !items.is_empty() && !plain_descriptors.contains(register)) {
-            items.push(Item::of_registers(Some(next(policy)), None, Meaning::CachePolicy));
+            items.push(Item::of_registers(Some(policy.plus(1)), None, Meaning::CachePolicy));
         }
         let loads_plain = instruction.constant.is_some_and(|at| at.bank == 0 && PLAIN_DESCRIPTORS.contains(&at.offset));
         let copies_plain = matches!(opcode.mnemonic, "R2UR" | "MOV" | "UMOV")
@@ -187,7 +187,7 @@ fn of_registers(opcode: &Opcode<'_>, operands: &[Operand], lands_bytes_by_tma: b
             // TMA's transfers are not in the trace, so a phase that counted their bytes would never end.
             let counts_bytes = opcode.has("ARRIVE") && !opcode.has("ART0");
             let is_wanted = opcode.has("PHASECHK") || value.is_some() && !(counts_bytes && lands_bytes_by_tma);
-            let high = value.filter(|_| opcode.has("EXCH")).map(next);
+            let high = value.filter(|_| opcode.has("EXCH")).map(|low| low.plus(1));
             let value = is_wanted.then(|| Item::of_registers(value, high, Meaning::Value));
             [Item::of_address(address?, window)].into_iter().chain(value).collect()
         }
@@ -196,7 +196,8 @@ fn of_registers(opcode: &Opcode<'_>, operands: &[Operand], lands_bytes_by_tma: b
         "STAS" | "REDAS" => {
             let (address, window) = (address?, Window::SharedMemoryOfCluster);
             let second = Meaning::Offset { scale: 1, offset: 0, window };
-            let mbarrier = Item::of_registers(Some(next(address.base)), address.uniform.map(next), second);
+            let (base, uniform) = (address.base.plus(1), address.uniform.map(|register| register.plus(1)));
+            let mbarrier = Item::of_registers(Some(base), uniform, second);
             vec![Item::of_address(address, window), mbarrier]
         }
         "BAR" => {
@@ -215,14 +216,4 @@ fn of_registers(opcode: &Opcode<'_>, operands: &[Operand], lands_bytes_by_tma: b
 
 fn memory(operand: &Operand) -> Option<Address> {
     if let Value::Memory(address) = operand.value { Some(address) } else { None }
-}
-
-/// The second register of a pair.
-fn next(register: Register) -> Register {
-    match register {
-        _ if register.is_constant() => register,
-        Register::General(number) => Register::General(number + 1),
-        Register::Uniform(number) => Register::Uniform(number + 1),
-        predicate => predicate,
-    }
 }

@@ -12,8 +12,6 @@ use crate::cpu::machine::{Fault, Lanes, Path, Paths, Step, Wait, WarpSync, lanes
 /// How often lanes may yield with nothing changing before those that wait to converge with them are let go. The
 /// hardware has a timer for this.
 const MAX_FUTILE_YIELDS: u32 = 32;
-/// The longest that `NANOSLEEP` sleeps, as the PTX manual says.
-const MAX_SLEEP_NANOSECONDS: u32 = 1_000_000;
 
 /// The state that control instructions work on.
 #[derive(Default)]
@@ -111,7 +109,7 @@ impl Flow {
             Control::Sleep { nanoseconds } => {
                 let (wanted, mut detail) = (step.read(nanoseconds), Detail::default());
                 let longest = step.lanes().map(|lane| wanted[lane]).max().unwrap_or(0);
-                detail.pause_nanoseconds = longest.min(MAX_SLEEP_NANOSECONDS).into();
+                detail.pause_nanoseconds = longest.min(Detail::MAX_SLEEP_NANOSECONDS).into();
                 self.waiter.timer.now += detail.pause_nanoseconds * u64::from(step.clock_mhz) / 1000;
                 self.waiter.attempts.slept_nanoseconds += detail.pause_nanoseconds;
                 add_detail(detail, step);
