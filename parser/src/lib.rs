@@ -79,7 +79,7 @@ mod wtrace;
 #[cfg(feature = "formats")]
 pub use {
     common::run_info::RunInfo,
-    footprint::{Footprint, LaunchScan, estimate_touched, estimate_touched_between},
+    footprint::{Footprint, LaunchScan, estimate_touched, estimate_touched_between, scan_touched},
     records::encoding::{Recorded, Records, RecordsMark},
     text::AccelSimWriter,
     trace::Trace,

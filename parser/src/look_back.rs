@@ -7,8 +7,7 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashSet;
 
 use crate::common::format_reader::{FormatReader, Item, Unread};
-use crate::footprint::LaunchScan;
-use crate::{Batch, Command, Footprint, Kernel, Launch, Result};
+use crate::{Command, Footprint, Kernel, Launch, Result};
 
 /// The walk gives up when its work, in instructions and lines, exceeds the sum of these three: a fixed allowance, one
 /// for each line that it has found, and one for each instruction of the wanted launch, whose replay costs far more.
@@ -135,7 +134,7 @@ impl LookBack {
         if let Some(partial) = &mut self.partial {
             partial.has_read_new_line = false;
             let mut scan = partial.add_launch(&wanted.launch, &wanted.code, 1);
-            scan_backwards(wanted, &mut scan, |footprint, _| footprint.has_read_new_line)?;
+            scan.push_backwards(&*wanted.blocks, 0..wanted.blocks.count(), |footprint, _| footprint.has_read_new_line)?;
             is_unknown |= partial.has_read_new_line;
         }
         if is_unknown {
@@ -163,7 +162,8 @@ impl LookBack {
                         footprint.add_launch(&kernel.launch, &kernel.code, (self.resident_blocks)(&kernel.launch));
                     let has_enough =
                         |footprint: &Footprint, ends_wave| is_spent(footprint) || ends_wave && footprint.is_full();
-                    if scan_backwards(&kernel, &mut scan, has_enough).is_err() || kernel.is_partial() {
+                    let all = 0..kernel.blocks.count();
+                    if scan.push_backwards(&*kernel.blocks, all, has_enough).is_err() || kernel.is_partial() {
                         return End::Missing;
                     }
                 }
@@ -176,34 +176,4 @@ impl LookBack {
         }
         if self.has_forgotten_steps { End::GaveUp } else { End::Complete }
     }
-}
-
-/// Scans the blocks of `kernel` from the last on, until `has_enough` says so, which is told if a wave has ended.
-fn scan_backwards(
-    kernel: &Kernel,
-    scan: &mut LaunchScan<'_>,
-    has_enough: impl Fn(&Footprint, bool) -> bool,
-) -> Result<()> {
-    let (mut batch, mut wave) = (Batch::default(), None);
-    for n in (0..kernel.blocks.count()).rev() {
-        let block = kernel.blocks.open(n)?;
-        let own_wave = scan.wave_of(block.index);
-        if has_enough(scan.footprint, wave.replace(own_wave) != Some(own_wave)) {
-            break;
-        }
-        // The warps take turns, since the frames of a long block hold a piece of each.
-        let mut warps: Vec<_> = (0..).zip(block.warps).collect();
-        while !warps.is_empty() {
-            let mut unfinished = Vec::with_capacity(warps.len());
-            for (warp, mut reader) in warps {
-                if reader.read_more(&mut batch)? {
-                    scan.push(block.index, warp, &batch);
-                    unfinished.push((warp, reader));
-                }
-            }
-            warps = unfinished;
-        }
-        scan.finish_block(block.index);
-    }
-    Ok(())
 }

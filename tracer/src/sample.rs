@@ -12,6 +12,9 @@ const MOST_STRETCHES: u64 = 12;
 const FEWEST_STRETCHES: u64 = 8;
 /// The first wave, and the last two, of which one may be partly filled.
 const WAVES_AT_THE_ENDS: u64 = 3;
+/// A stretch is far better timed if a second wave follows it. A grid affords that if its sample stays this many times
+/// smaller than itself.
+const GAIN_WITH_SECOND_WAVES: u64 = 20;
 /// A capture cannot know what is to come, so it keeps more than a replay will time: the first launches of each kind,
 /// one in this many of the later ones, and as large a part of their waves.
 const ONE_IN: u64 = 16;
@@ -24,7 +27,11 @@ pub fn choose_waves(blocks: u64, wave: u64, share: f64) -> Option<Vec<Range<u64>
     let wanted = ((waves as f64 * share) as u64).saturating_sub(WAVES_AT_THE_ENDS).max(FEWEST_STRETCHES);
     (waves >= 2 * (wanted + WAVES_AT_THE_ENDS)).then(|| {
         let (stretches, between) = (wanted.min(MOST_STRETCHES), waves - WAVES_AT_THE_ENDS);
-        let length = wanted / stretches;
+        let affords_second_waves = waves >= GAIN_WITH_SECOND_WAVES * (2 * FEWEST_STRETCHES + WAVES_AT_THE_ENDS);
+        let (stretches, length) = match wanted / stretches {
+            1 if affords_second_waves => ((wanted / 2).max(FEWEST_STRETCHES), 2),
+            length => (stretches, length),
+        };
         let middles = (0..stretches).map(|n| 1 + (2 * n + 1) * between / (2 * stretches));
         let inner = middles.map(|middle| middle - length / 2).map(|first| first * wave..(first + length) * wave);
         std::iter::once(0..wave).chain(inner).chain(std::iter::once((waves - 2) * wave..blocks)).collect()
@@ -127,6 +134,14 @@ mod tests {
             assert!(chosen.windows(2).all(|pair| pair[0].end <= pair[1].start), "{waves} {share}");
             assert!(chosen.iter().all(|stretch| stretch.start % 7 == 0 && !stretch.is_empty()));
         }
+    }
+
+    #[test]
+    fn the_stretches_of_a_huge_grid_have_two_waves() {
+        let lengths = |waves| choose_waves(waves, 1, 0.02).unwrap().into_iter().map(|waves| waves.end - waves.start);
+        assert!(lengths(379).eq([1, 1, 1, 1, 1, 1, 1, 1, 1, 2]));
+        assert!(lengths(380).eq([1, 2, 2, 2, 2, 2, 2, 2, 2, 2]));
+        assert!(lengths(1200).eq([1, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2]));
     }
 
     #[test]

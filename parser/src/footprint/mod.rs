@@ -5,12 +5,13 @@ mod scan;
 
 use std::collections::HashMap;
 use std::hash::{BuildHasherDefault, Hasher};
+use std::ops::Range;
 
 use rustc_hash::FxHasher;
 
 pub use self::extents::{estimate_touched, estimate_touched_between};
 pub use self::scan::LaunchScan;
-use crate::{AccessProperty, Code, Command, Launch, StreamId, Touched};
+use crate::{AccessProperty, Code, Command, Kernel, Launch, Result, StreamId, Touched};
 
 const LINE_BYTES: u64 = 128;
 const SECTOR_BYTES: u64 = 32;
@@ -207,6 +208,15 @@ impl Line {
 
 fn sector_bit(address: u64) -> u8 {
     1 << (address % LINE_BYTES / SECTOR_BYTES)
+}
+
+/// The last `bytes` that the recorded blocks with these `numbers` use, oldest first. The GPU holds `wave` blocks at once.
+pub fn scan_touched(kernel: &Kernel, numbers: Range<u64>, wave: u64, bytes: u64) -> Result<Vec<Touched>> {
+    // It keeps twice the size that it is given.
+    let mut footprint = Footprint::new(bytes / 2);
+    let mut scan = footprint.add_launch(&kernel.launch, &kernel.code, wave);
+    scan.push_backwards(&*kernel.blocks, numbers, |footprint, ends_wave| ends_wave && footprint.is_full())?;
+    Ok(footprint.ranges())
 }
 
 pub(crate) fn makes_lines_persist(launch: &Launch) -> bool {

@@ -1,9 +1,11 @@
 //! Finds the lines of global memory in what warps execute.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use super::{Footprint, LINE_BYTES, Moment, sector_bit};
-use crate::{Addresses, Batch, Class, Code, Instruction, Launch, Mask, Opcode, Space, WARP_SIZE};
+use crate::{Addresses, Batch, Blocks, Class, Code, Instruction, Launch, Mask, Opcode, Result, Space, WARP_SIZE};
 
 /// What an instruction does with its addresses.
 #[derive(Clone, Copy)]
@@ -92,7 +94,7 @@ impl Accesses {
 
 /// Adds what the warps of one launch execute to a [`Footprint`].
 pub struct LaunchScan<'a> {
-    pub(crate) footprint: &'a mut Footprint,
+    footprint: &'a mut Footprint,
     step: u32,
     code: Accesses,
     resident_blocks: u64,
@@ -130,7 +132,39 @@ impl<'a> LaunchScan<'a> {
         self.accesses.remove(&block);
     }
 
-    pub(crate) fn wave_of(&self, block: u64) -> u32 {
+    /// Takes the recorded blocks with these `numbers` from the last on, until `has_enough` says so, which is told if a
+    /// wave has ended.
+    pub(crate) fn push_backwards(
+        &mut self,
+        blocks: &dyn Blocks,
+        numbers: Range<u64>,
+        has_enough: impl Fn(&Footprint, bool) -> bool,
+    ) -> Result<()> {
+        let (mut batch, mut wave) = (Batch::default(), None);
+        for n in numbers.rev() {
+            let block = blocks.open(n)?;
+            let own_wave = self.wave_of(block.index);
+            if has_enough(self.footprint, wave.replace(own_wave) != Some(own_wave)) {
+                break;
+            }
+            // The warps take turns, since the frames of a long block hold a piece of each.
+            let mut warps: Vec<_> = (0..).zip(block.warps).collect();
+            while !warps.is_empty() {
+                let mut unfinished = Vec::with_capacity(warps.len());
+                for (warp, mut reader) in warps {
+                    if reader.read_more(&mut batch)? {
+                        self.push(block.index, warp, &batch);
+                        unfinished.push((warp, reader));
+                    }
+                }
+                warps = unfinished;
+            }
+            self.finish_block(block.index);
+        }
+        Ok(())
+    }
+
+    fn wave_of(&self, block: u64) -> u32 {
         (block / self.resident_blocks).try_into().unwrap_or(u32::MAX)
     }
 }

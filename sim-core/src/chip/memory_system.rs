@@ -7,7 +7,7 @@ use warpline_parser::Touched;
 use super::Options;
 use super::group::Group;
 use crate::base::{Cycle, LINE_BYTES, Line};
-use crate::memory::{AddressMap, HostLink, Output, Regions, Side, Stripe, Ticket, Touch};
+use crate::memory::{AddressMap, HostLink, Output, Readers, Regions, Side, Stripe, Ticket, Touch};
 
 /// So many times the size of L2 leave nothing in it of what came before them, apart from persisting lines.
 const FILLS_TO_FORGET: u64 = 2;
@@ -129,8 +129,8 @@ impl MemorySystem {
         }
     }
 
-    /// Leaves in L2 what skipped launches used.
-    pub fn warm(&mut self, touched: &[Touched]) {
+    /// Leaves in L2 what skipped launches or blocks used.
+    pub fn warm(&mut self, touched: &[Touched], readers: Readers) {
         let mut later_bytes = 0u64;
         let is_forgotten = |range: &Touched| {
             let earlier = later_bytes;
@@ -139,7 +139,7 @@ impl MemorySystem {
         };
         let first = touched.iter().rposition(is_forgotten).map_or(0, |forgotten| forgotten + 1);
         for &Touched { address, bytes, written } in &touched[first..] {
-            self.pass(&[(address, Touch::Skipped { write: written })], bytes, false);
+            self.pass(&[(address, Touch::Skipped { write: written, readers })], bytes, false);
         }
     }
 

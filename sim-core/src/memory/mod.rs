@@ -19,5 +19,5 @@ pub(crate) use self::address_map::{AddressMap, BankMarks};
 pub(crate) use self::host_link::{Direction, HostLink};
 pub(crate) use self::messages::{Purpose, Request, Response, Ticket};
 pub(crate) use self::regions::Regions;
-pub(crate) use self::stripe::{Output, Side, Stripe, Touch, response_cycles};
+pub(crate) use self::stripe::{Output, Readers, Side, Stripe, Touch, response_cycles};
 pub(crate) use crate::cache::{Eviction, Requester};

@@ -7,7 +7,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use warpline_parser::{Batch, Block, Blocks, Kernel, Result, Touched, WarpReader, estimate_touched_between};
+use warpline_parser::{
+    Batch, Block, Blocks, Kernel, Result, Touched, WarpReader, estimate_touched_between, scan_touched,
+};
 use warpline_sim_core::{Counter, KernelResult};
 
 use super::statistics::{Point, Uncertain, mean, slope, variance};
@@ -19,6 +21,9 @@ const PRIOR_DEVIATION: f64 = 0.02;
 
 /// The relative error that all stretches may share, since L2 and the warps' phases are not quite those of the whole grid.
 const COMMON_DEVIATION: f64 = 0.02;
+
+/// How many waves before a stretch are read for their addresses. Reading them takes a fraction of timing one.
+const WAVES_READ: u64 = 6;
 
 /// Some blocks of a launch, which the model takes for all that the trace has.
 pub(super) struct Waves {
@@ -55,9 +60,7 @@ impl Waves {
         let Some(chosen) = chosen else { return Ok(None) };
         let (mut stretches, mut first) = (Vec::<Stretch>::new(), 0);
         for recorded in chosen {
-            // Once L2 has been filled, half of it is left to the blocks that are still running.
-            let room = if stretches.len() > 1 { l2_bytes / 2 } else { l2_bytes };
-            let gap = |last: &Stretch| end_of_gap(kernel, last.recorded.end - 1..recorded.start, facts.wave, room);
+            let gap = |last: &Stretch| end_of_gap(kernel, last.recorded.end - 1..recorded.start, facts.wave, l2_bytes);
             let skipped_before = stretches.last().map(gap).transpose()?.unwrap_or_default();
             stretches.push(Stretch { recorded, first, skipped_before, warp_instructions: Arc::default() });
             first += stretches[stretches.len() - 1].blocks();
@@ -74,10 +77,14 @@ impl Waves {
             let wave = timed.blocks.iter().skip(first as usize).take(self.wave as usize);
             wave.clone().map(|span| span.start_cycle as f64).sum::<f64>() / wave.len().max(1) as f64
         };
-        let mean_block = |stretch: &Stretch| Point {
-            instructions: stretch.warp_instructions.load(Ordering::Relaxed) as f64 / stretch.blocks() as f64,
-            cycles: (start_of_wave(stretch.first + stretch.blocks()) - start_of_wave(stretch.first))
-                / stretch.blocks() as f64,
+        let mean_block = |stretch: &Stretch| {
+            // Its last wave is still running when L2 is given the data of the next stretch, so it counts only if it
+            // is the only one.
+            let measured = stretch.blocks().saturating_sub(self.wave).max(self.wave).min(stretch.blocks());
+            Point {
+                instructions: stretch.warp_instructions.load(Ordering::Relaxed) as f64 / stretch.blocks() as f64,
+                cycles: (start_of_wave(stretch.first + measured) - start_of_wave(stretch.first)) / measured as f64,
+            }
         };
         let inner = self.stretches.get(1..self.stretches.len() - 1).unwrap_or_default();
         let points: Vec<_> = inner.iter().map(mean_block).collect();
@@ -100,9 +107,24 @@ impl Waves {
     }
 }
 
-/// The last `bytes` that the blocks between two recorded ones use. The guess is the better the fewer blocks it spans, so
-/// this looks back no further than it must.
+/// The last `bytes` that the blocks between two recorded ones use. The latest of those blocks are read, if the trace has
+/// them, and what the earlier ones use is guessed.
 fn end_of_gap(kernel: &Kernel, Range { start, end }: Range<u64>, wave: u64, bytes: u64) -> Result<Vec<Touched>> {
+    let first_of = |waves: u64| end.saturating_sub(waves * wave).max(start + 1);
+    let size = |ranges: &[Touched]| ranges.iter().map(|range| range.bytes).sum::<u64>();
+    // If one wave takes half of L2, little is left of older ones, and the blocks that are running would lose their data.
+    if size(&scan_touched(kernel, first_of(1)..end, wave, bytes)?) >= bytes / 2 {
+        return Ok(Vec::new());
+    }
+    let first_read = first_of(WAVES_READ);
+    let latest = scan_touched(kernel, first_read..end, wave, bytes)?;
+    let room = bytes.saturating_sub(size(&latest));
+    let earlier = if room > 0 { guess(kernel, start..first_read, wave, room)? } else { Vec::new() };
+    Ok([earlier, latest].concat())
+}
+
+/// The same from a few blocks. The guess is the better the fewer blocks it spans, so it looks back no further than it must.
+fn guess(kernel: &Kernel, Range { start, end }: Range<u64>, wave: u64, bytes: u64) -> Result<Vec<Touched>> {
     let mut distance = 2 * wave;
     loop {
         let before = end.saturating_sub(distance).max(start);
@@ -159,5 +181,27 @@ impl WarpReader for Counted {
         self.0.read(batch)?;
         self.1.fetch_add(batch.warp_instructions(), Ordering::Relaxed);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use warpline_parser::{Command, Trace};
+
+    use super::*;
+
+    #[test]
+    fn a_gap_ends_with_what_its_last_waves_use_unless_one_of_them_takes_half_of_l2() {
+        let trace = Trace::open(concat!(env!("CARGO_MANIFEST_DIR"), "/trace-samples/traces/transpose.wtrace")).unwrap();
+        let kernel =
+            trace.flatten().find_map(|command| if let Command::Launch(it) = command { Some(it) } else { None });
+        let (kernel, wave) = (kernel.unwrap(), 10);
+        let size = |ranges: &[Touched]| ranges.iter().map(|range| range.bytes).sum::<u64>();
+        // Each block reads a tile of 4 KiB, and writes one.
+        let latest = scan_touched(&kernel, 440..500, wave, 1 << 20).unwrap();
+        assert_eq!(size(&latest), 60 * (8 << 10));
+        let all = end_of_gap(&kernel, 0..500, wave, 1 << 20).unwrap();
+        assert!(all.ends_with(&latest) && size(&all) > 900 << 10);
+        assert_eq!(end_of_gap(&kernel, 0..500, wave, 160 << 10).unwrap(), []);
     }
 }

@@ -15,6 +15,7 @@ use super::Options;
 use super::running::Running;
 use super::windows::Hardware;
 use crate::base::{BySlot, Cycle, KernelSlot, Port, Ticks};
+use crate::memory::Readers;
 use crate::policy::{BlockChoice, BlockPolicy, Dispatch, Instance, Offer, Patience};
 use crate::program::Loaded;
 use crate::results::BlockSpan;
@@ -231,7 +232,8 @@ impl<'a> Dispatcher<'a> {
         hardware: &mut Hardware<'_>,
     ) {
         let mut send = |sm: usize, at: Cycle, block: Placement| {
-            hardware.memory.warm(loaded.kernel.blocks.skipped_before(block.number));
+            // A missing copy costs one far hit, whereas needless ones would push out lines that blocks still want.
+            hardware.memory.warm(loaded.kernel.blocks.skipped_before(block.number), Readers::One);
             hardware.send_block(sm, at, block);
         };
         kernel.unplaced.remove(number);

@@ -13,8 +13,16 @@ pub(crate) enum Touch {
     Copy { write: bool },
     /// A copy engine that leaves nothing in L2.
     Uncached { write: bool },
-    /// A kernel that is not replayed.
-    Skipped { write: bool },
+    /// Work that is not replayed.
+    Skipped { write: bool, readers: Readers },
+}
+
+/// Who is taken to have read a line last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Readers {
+    /// SMs of both partitions.
+    Many,
+    One,
 }
 
 impl Stripe {
@@ -31,18 +39,19 @@ impl Stripe {
     /// what it evicts.
     #[inline]
     pub fn touch(&mut self, line: Line, spot: Spot, touch: Touch, at: Option<Cycle>) {
-        let (Touch::Copy { write } | Touch::Uncached { write } | Touch::Skipped { write }) = touch;
+        let (Touch::Copy { write } | Touch::Uncached { write } | Touch::Skipped { write, .. }) = touch;
         let home = &mut self.slices[spot.home()];
         home.serve(|| Requester::COPY);
         if touch == (Touch::Uncached { write }) {
             home.invalidate(line, spot, if write { Sectors::ALL } else { Sectors::NONE });
-        } else if touch == (Touch::Skipped { write: true }) {
+        } else if matches!(touch, Touch::Skipped { write: true, .. }) {
             home.write(line, spot, Bytes::all_of(Sectors::ALL), &mut self.write_backs);
         } else {
             home.fill(line, spot, Sectors::ALL, &mut self.write_backs);
         }
-        // SMs of both partitions are taken to have read the line. The last to write it was in either, with equal odds.
-        let leaves_copy = matches!(touch, Touch::Skipped { .. }) && (!write || scatter(line.0, 2) == 0);
+        // A single reader, or the last to write, was in either partition with equal odds.
+        let is_read_in_both = touch == Touch::Skipped { write: false, readers: Readers::Many };
+        let leaves_copy = is_read_in_both || matches!(touch, Touch::Skipped { .. }) && scatter(line.0, 2) == 0;
         if let Some(peer) = self.map.peer_slice(spot).filter(|_| leaves_copy) {
             self.slices[peer].serve(|| Requester::COPY);
             self.slices[peer].fill(line, spot, Sectors::ALL, &mut self.write_backs);

@@ -11,7 +11,7 @@ mod warm_up;
 
 use std::sync::Arc;
 
-pub(crate) use self::copies::Touch;
+pub(crate) use self::copies::{Readers, Touch};
 pub(crate) use self::deferred::Side;
 use super::address_map::{AddressMap, Spot};
 use super::dram::Channel;
