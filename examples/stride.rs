@@ -60,6 +60,8 @@ pub fn mechanism() -> Mechanism {
         .whole("distance", 4, 1..=64, "How many strides ahead to fetch.")
         .choice("into", &["l1", "l2"], "The cache to fetch into.")
         .counter("prefetches", "Lines that it asked for.")
+        // A guess at the table's look-up. The caches and DRAM count what they do for a prefetch themselves.
+        .energy("prefetches", 20.0)
         .sm(|setup| Stride {
             distance: setup.whole("stride.distance"),
             into_l1: setup.text("stride.into") == "l1",

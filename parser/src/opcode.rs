@@ -135,6 +135,29 @@ impl<'a> Opcode<'a> {
         };
         self.modifiers().find_map(bytes).unwrap_or(4)
     }
+
+    /// One warp's share of the multiply-adds of a matrix product, whose shape is written as `16816` or as `64x128x16`.
+    pub fn multiply_adds(&self) -> Option<u64> {
+        const GROUP_WARPS: u64 = 4;
+        let is_of_group = self.mnemonic.ends_with("GMMA");
+        if self.class != Class::Tensor && !is_of_group {
+            return None;
+        }
+        let shape = self.modifiers().find(|modifier| modifier.starts_with(|c: char| c.is_ascii_digit()))?;
+        let volume = if shape.contains('x') {
+            shape.split('x').try_fold(1, |volume: u64, side| volume.checked_mul(side.parse().ok()?))?
+        } else {
+            let (area, depth) =
+                shape.strip_prefix("168").map(|k| (16 * 8, k)).or(shape.strip_prefix("88").map(|k| (8 * 8, k)))?;
+            area * u64::from(depth.parse::<u16>().ok()?)
+        };
+        Some(match shape {
+            _ if is_of_group => volume / GROUP_WARPS,
+            // Volta does four such products at once, in four steps if their sums are FP32 and otherwise in two.
+            "884" if self.mnemonic == "HMMA" && !self.has("F32") => 2 * volume,
+            _ => volume,
+        })
+    }
 }
 
 fn look_up(mnemonic: &str) -> (Class, Option<Space>) {
@@ -218,6 +241,21 @@ mod tests {
         ];
         for (text, bytes) in cases {
             assert_eq!(Opcode::parse(text).access_bytes(), bytes, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_product_does_the_work_of_its_shape() {
+        for (text, expected) in [
+            ("HMMA.16816.F32", Some(16 * 8 * 16)),
+            ("HMMA.SP.16832.F32.BF16", Some(16 * 8 * 32)),
+            ("IMMA.8816.S8.S8", Some(8 * 8 * 16)),
+            ("DMMA.8x8x4", Some(8 * 8 * 4)),
+            ("HMMA.884.F32.F32.STEP0", Some(8 * 8 * 4)),
+            ("QGMMA.64x128x32.F32.E4M3.E4M3", Some(16 * 128 * 32)),
+            ("LDG.E.128", None),
+        ] {
+            assert_eq!(Opcode::parse(text).multiply_adds(), expected, "{text}");
         }
     }
 

@@ -101,6 +101,10 @@ struct Recorder {
 }
 
 impl Listener for Recorder {
+    fn machine(&self) -> &Machine {
+        &self.machine
+    }
+
     fn kernel(&mut self, result: &KernelResult) -> Result<()> {
         let launch = Launches::of(result, &self.machine);
         self.entry.add(&launch)?;

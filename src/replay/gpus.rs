@@ -7,7 +7,7 @@ use warpline_sim_core::{Gpu, Mechanisms};
 
 use super::gpu;
 use crate::io::Table;
-use crate::io::number::{bytes, decimal};
+use crate::io::number::{ABSENT, bytes, decimal};
 
 /// A description with every key. A preset that is written out in full keeps the comments that name its sources.
 pub(crate) fn full_text(name: &Path, mechanisms: &Mechanisms) -> Result<String> {
@@ -23,7 +23,8 @@ pub(crate) fn full_text(name: &Path, mechanisms: &Mechanisms) -> Result<String> 
 
 /// A row for each preset.
 pub(crate) fn list() -> Result<Table> {
-    let mut table = Table::new(&["name", "GPU", "arch", ">SMs", ">MHz", ">L2", ">GB/s", "error against hardware"]);
+    let mut table =
+        Table::new(&["name", "GPU", "arch", ">SMs", ">MHz", ">L2", ">GB/s", "energies of", "error against hardware"]);
     for name in Gpu::preset_names() {
         let gpu = Gpu::preset(name)?;
         let number = |key| decimal(gpu.number(key), 0);
@@ -35,6 +36,7 @@ pub(crate) fn list() -> Result<Table> {
             &number("sm.clock_mhz"),
             &gpu.number("l2.size_kib").map(|kib| bytes(kib as u64 * 1024).replace(".00", "")).unwrap_or_default(),
             &number("dram.bandwidth_gb_per_s"),
+            gpu.energy_source().unwrap_or(ABSENT),
             gpu.checked_against().unwrap_or("not measured"),
         ]);
     }

@@ -7,10 +7,14 @@ use warpline_parser::{Launch, Trace, Warnings};
 use warpline_sim_core::{Counter, End, Gpu, KernelResult, Observer, Progress, Simulator, TransferResult};
 
 use super::Sample;
+use crate::report::analysis::{Amounts, Machine};
 use crate::report::{Ending, Totals};
 
 /// Hears from a replay while it runs.
 pub(crate) trait Listener {
+    /// What it measures kernels against.
+    fn machine(&self) -> &Machine;
+
     /// Takes the next kernel, in launch order. An error ends the replay.
     fn kernel(&mut self, result: &KernelResult) -> Result<()>;
 
@@ -83,6 +87,11 @@ pub(crate) fn replay(
         totals.cycle_bounds = Some(estimate.bounds);
         estimate.caveat().into_iter().for_each(|caveat| totals.add_caveat(caveat));
     }
+    // Kernels that overlap can together draw more than any one of them.
+    let machine = relay.listener.machine();
+    if let Some((model, energy)) = machine.energy_model.as_ref().zip(totals.energy(machine)) {
+        model.limit_caveat(&energy).into_iter().for_each(|caveat| totals.add_new_caveat(caveat));
+    }
     relay.warnings.about_the_run().into_iter().for_each(|caveat| totals.add_caveat(caveat));
     Ok(totals)
 }
@@ -109,12 +118,16 @@ impl Relay<'_> {
 }
 
 impl Observer for Relay<'_> {
-    fn kernel(&mut self, result: KernelResult) {
+    fn kernel(&mut self, mut result: KernelResult) {
         // The simulator hears of the limit only now and then, so which kernels count is decided here.
         if self.has_enough() {
             self.has_left_out_kernels = true;
         } else if self.failure.is_none() {
-            self.totals.add(&result);
+            let amounts = Amounts::of(&result);
+            if let Some(model) = &self.listener.machine().energy_model {
+                result.caveats.extend(model.caveats(&amounts, result.cycles));
+            }
+            self.totals.add(&result, &amounts);
             self.has_partial_kernels |= result.partial;
             self.failure = self.listener.kernel(&result).err();
         }

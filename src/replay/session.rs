@@ -175,10 +175,14 @@ struct Watcher {
 }
 
 impl Listener for Watcher {
+    fn machine(&self) -> &Machine {
+        &self.machine
+    }
+
     fn kernel(&mut self, result: &KernelResult) -> Result<()> {
-        self.ranges.add(result);
         self.allocations.advance_to(result.launch.id);
         let kernel = Analysis::new(result, &self.machine).with_allocations(&self.allocations);
+        self.ranges.add(&kernel);
         self.candidates.iter_mut().for_each(|candidates| candidates.add(&kernel));
         if self.reports.iter().any(|(_, report)| report.prints_as_it_goes()) {
             self.meter.clear();

@@ -40,6 +40,10 @@ impl KernelCaveats {
         self.kernels_left_out += u64::from(is_left_out);
     }
 
+    pub(crate) fn has(&self, caveat: &str) -> bool {
+        self.listed.iter().any(|shared| shared.caveat == caveat)
+    }
+
     /// Each caveat, after the kernels that have it.
     pub(crate) fn sentences(&self) -> impl Iterator<Item = String> {
         let sentence = |Shared { caveat, first_kernel, other_kernels }: &Shared| match other_kernels {

@@ -6,12 +6,12 @@ use anyhow::Result;
 use warpline_parser::{Dim3, NvtxRange};
 use warpline_sim_core::Counter;
 
-use super::analysis::{Amounts, Rates};
+use super::analysis::{Amounts, Energy, Rates};
 use super::{Analysis, Ending, Fix, Report, Run, caveats_field};
 use crate::io::Spool;
 use crate::io::text::{csv_text, demangle};
 
-/// A row for each kernel. An absent rate is an empty field.
+/// A row for each kernel. An absent figure is an empty field.
 pub(crate) struct Csv {
     /// Each row as a list in JSON, with the kernel's own caveats. Those of the run are known only at its end.
     rows: Spool,
@@ -19,7 +19,7 @@ pub(crate) struct Csv {
 
 type Field = fn(&Analysis) -> String;
 
-/// The columns before the rates and the counters.
+/// The columns before the energy, the rates and the counters.
 const COLUMNS: &[(&str, Field)] = &[
     ("id", |kernel| kernel.result.launch.id.to_string()),
     ("name", |kernel| csv_text(kernel.name()).into_owned()),
@@ -53,16 +53,17 @@ impl Csv {
 impl Report for Csv {
     fn kernel(&mut self, kernel: &Analysis) -> Result<()> {
         let facts = COLUMNS.iter().map(|(_, field)| field(kernel));
-        let rates = kernel.rates().named().map(|(_, rate)| rate.map(|rate| rate.to_string()).unwrap_or_default());
+        let figures = Energy::columns(kernel.energy.as_ref()).chain(kernel.rates().named().map(|(_, rate)| rate));
+        let figures = figures.map(|figure| figure.map(|figure| figure.to_string()).unwrap_or_default());
         let counts = kernel.result.named_counters().map(|(_, count)| count.to_string());
-        let fields: Vec<_> = facts.chain(rates).chain(counts).collect();
+        let fields: Vec<_> = facts.chain(figures).chain(counts).collect();
         self.rows.append(serde_json::to_vec(&(kernel.result.launch.id, fields, &kernel.result.caveats))?)
     }
 
     fn write(&mut self, run: &Run, out: &mut dyn Write) -> Result<()> {
-        let facts = COLUMNS.iter().map(|&(name, _)| name);
-        let rates = Rates::default().named().map(|(name, _)| name);
-        let heading = facts.chain(rates).map(String::from).chain(Amounts::count_names());
+        let facts = COLUMNS.iter().map(|&(name, _)| name.to_owned());
+        let rates = Rates::default().named().map(|(name, _)| name.to_owned());
+        let heading = facts.chain(Energy::column_names()).chain(rates).chain(Amounts::count_names());
         let heading = heading.chain(run.gpu.mechanism_counters().into_iter().map(|counter| counter.name()));
         let fixes = if run.gains.is_some() { &Fix::ALL[..] } else { &[] };
         let heading = heading.chain(fixes.iter().map(|fix| format!("speedup_with_{}", fix.title().replace(' ', "_"))));

@@ -9,7 +9,7 @@ use warpline_parser::NvtxRange;
 use super::ranges::{Node, ROOT, Ranges};
 use crate::io::Table;
 use crate::io::names::ShortNames;
-use crate::io::number::{counted, grouped, percent, ratio};
+use crate::io::number::{counted, grouped, percent, ratio, scaled};
 use crate::io::text::{printable, shorten};
 
 const ROWS: usize = 20;
@@ -22,7 +22,9 @@ pub(super) fn write(ranges: &Ranges, names: &ShortNames, out: &mut dyn Write) ->
         return Ok(());
     };
     let substitute = (nodes[ROOT].substitute_cycles > 0).then_some(">substitute");
-    let headings = ["range", ">instances", ">launches", ">cycles", ">share"].into_iter().chain(substitute);
+    let energy = nodes[ROOT].joules.map(|_| ">energy");
+    let headings =
+        ["range", ">instances", ">launches", ">cycles", ">share"].into_iter().chain(energy).chain(substitute);
     let table = Table::new(&headings.chain(["costliest kernel"]).collect::<Vec<_>>());
     let mut tree = Tree { ranges, names, chosen: choose(ranges, costliest), table, listed: 0 };
     tree.add_children(ROOT, 0);
@@ -92,6 +94,7 @@ impl Tree<'_> {
         let mut row = vec![shorten(&printable(label), RANGE_WIDTH).into_owned()];
         row.extend([node.instances, node.launches, node.cycles].map(grouped));
         row.push(percent(self.ranges.share(&node.coverage)));
+        row.extend(node.joules.map(|joules| scaled(joules, "J")));
         if self.ranges.nodes[ROOT].substitute_cycles > 0 {
             row.push(percent(ratio(node.substitute_cycles, node.cycles)));
         }

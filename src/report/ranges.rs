@@ -5,9 +5,8 @@ use std::rc::Rc;
 
 use serde::Serialize;
 use warpline_parser::NvtxRange;
-use warpline_sim_core::KernelResult;
 
-use super::analysis::Machine;
+use super::analysis::{Analysis, Machine};
 use super::coverage::Coverage;
 use crate::io::number::{grouped, ratio};
 
@@ -38,10 +37,12 @@ pub(super) struct Node {
     /// In the order of their first launches.
     pub children: Vec<usize>,
     pub instances: u64,
-    /// This and the next two include the ranges within it.
+    /// This and the next four include the ranges within it.
     pub launches: u64,
     pub cycles: u64,
     pub substitute_cycles: u64,
+    /// Absent if the GPU has no measured energies.
+    pub joules: Option<f64>,
     pub coverage: Coverage,
     /// Of the launches for which it is the innermost range.
     pub own_launches: u64,
@@ -72,6 +73,8 @@ pub(super) struct RangeRecord<'a> {
     own_cycles: u64,
     seconds: f64,
     #[serde(skip_serializing_if = "Option::is_none")]
+    energy_joules: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     share: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     substitute_share: Option<f64>,
@@ -85,17 +88,18 @@ impl Ranges {
         Self { nodes: vec![Node::default()], places, kernel_names, path_bytes: 0, is_full: false }
     }
 
-    pub(crate) fn add(&mut self, kernel: &KernelResult) {
+    pub(crate) fn add(&mut self, analysis: &Analysis) {
+        let kernel = analysis.result;
         let name = self.kernel_names.get(&*kernel.code.name).cloned().unwrap_or_else(|| kernel.code.name[..].into());
         self.kernel_names.insert(Rc::clone(&name));
         let launch = Costliest { id: kernel.launch.id, name, cycles: kernel.cycles };
         let (mut place, mut path_bytes) = (ROOT, 0);
-        self.nodes[ROOT].add(&launch, kernel);
+        self.nodes[ROOT].add(&launch, analysis);
         for range in &kernel.launch.ranges {
             path_bytes += range.name.len() + NvtxRange::SEPARATOR.len();
             let Some(child) = self.child(place, &range.name, path_bytes) else { break };
             place = child;
-            self.nodes[place].add(&launch, kernel);
+            self.nodes[place].add(&launch, analysis);
             self.nodes[place].count_instance((kernel.launch.context, range.instance));
         }
         self.nodes[place].own_launches += 1;
@@ -168,6 +172,7 @@ impl Ranges {
                 cycles: node.cycles,
                 own_cycles: node.own_cycles,
                 seconds: machine.seconds(node.cycles),
+                energy_joules: node.joules,
                 share: self.share(&node.coverage),
                 substitute_share: ratio(node.substitute_cycles, node.cycles),
                 costliest_kernel: &node.costliest.name,
@@ -179,13 +184,14 @@ impl Ranges {
 }
 
 impl Node {
-    fn add(&mut self, launch: &Costliest, kernel: &KernelResult) {
+    fn add(&mut self, launch: &Costliest, &Analysis { result: kernel, energy, .. }: &Analysis) {
         if self.launches == 0 || launch.cycles > self.costliest.cycles {
             self.costliest = launch.clone();
         }
         self.launches += 1;
         self.cycles += launch.cycles;
         self.substitute_cycles += if kernel.launch.is_substitute { launch.cycles } else { 0 };
+        self.joules = energy.map(|energy| self.joules.unwrap_or_default() + energy.joules());
         self.coverage.add(kernel);
     }
 

@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 use warpline_parser::{Dim3, NvtxRange};
 use warpline_sim_core::{Counter, Histogram, InstructionResult, Interval, KernelResult, Stall, Stalls};
 
-use super::analysis::{Analysis, Flops, HotAddress, Limiter, LineCost, Place, Rates, Unit};
+use super::analysis::{Analysis, Energy, Flops, HotAddress, Limiter, LineCost, Place, Rates, Unit};
 
 /// One launch. Nothing in it depends on the host.
 #[derive(Serialize)]
@@ -37,6 +37,8 @@ pub(super) struct KernelRecord<'a> {
     utilization: BTreeMap<Unit, f64>,
     rates: Rates,
     flops: Flops,
+    #[serde(flatten)]
+    energy: Option<Energy>,
     #[serde(serialize_with = "by_reason")]
     stalls: &'a Stalls,
     #[serde(serialize_with = "by_counter")]
@@ -80,6 +82,7 @@ impl<'a> KernelRecord<'a> {
             utilization: kernel.utilization().collect(),
             rates: kernel.rates(),
             flops: kernel.flops,
+            energy: kernel.energy,
             stalls: &kernel.result.stalls,
             counters: kernel.result,
             memory: Memory::new(kernel),

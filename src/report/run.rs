@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 use warpline_sim_core::{Counter, Gpu};
 
-use super::analysis::{Machine, Rates};
+use super::analysis::{Energy, Machine, Rates};
 use super::ranges::RangeRecord;
 use super::record::CycleBounds;
 use super::transfers::Transfers;
@@ -46,6 +46,10 @@ pub(super) struct RunRecord<'a> {
     bounds: Option<CycleBounds>,
     seconds: f64,
     elapsed_seconds: f64,
+    #[serde(flatten)]
+    energy: Option<Energy>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    energy_source: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     substitute_share: Option<f64>,
     transfers: &'a Transfers,
@@ -70,6 +74,10 @@ impl Run {
     /// The whole run, with the time in which only the host link was busy.
     pub(crate) fn elapsed_seconds(&self) -> f64 {
         self.machine.seconds(self.totals.elapsed_cycles)
+    }
+
+    pub(crate) fn energy(&self) -> Option<Energy> {
+        self.totals.energy(&self.machine)
     }
 
     fn rates(&self) -> Rates {
@@ -99,6 +107,8 @@ impl Run {
             bounds: self.totals.cycle_bounds.map(CycleBounds::from),
             seconds: self.machine.seconds(self.totals.cycles),
             elapsed_seconds: self.elapsed_seconds(),
+            energy: self.energy(),
+            energy_source: self.gpu.energy_source(),
             substitute_share: self.totals.substitute_share(),
             transfers: &self.totals.transfers,
             warp_instructions: self.warp_instructions(),

@@ -122,11 +122,12 @@ fn write_functions(
 ) -> Result<()> {
     let mut functions: Vec<_> = functions.iter().collect();
     functions.sort_by_key(|&(name, function)| (Reverse(function.coverage.cycles()), name));
-    let mut table =
-        Table::new(&["kernel", ">launches", ">cycles", ">share", ">IPC per SM", ">L1 hits", ">L2 hits", "limiter", ""]);
+    let mut headings = vec!["kernel", ">launches", ">cycles", ">share", ">IPC per SM", ">L1 hits", ">L2 hits"];
+    headings.extend(run.machine.energy_model.is_some().then_some(">energy").into_iter().chain(["limiter", ""]));
+    let mut table = Table::new(&headings);
     for (name, function) in functions.iter().take(FUNCTIONS_LISTED) {
         let rates = Rates::of(&function.amounts, &run.machine);
-        table.row([
+        let mut cells = vec![
             names.get(name).to_owned(),
             grouped(function.launches),
             grouped(function.cycles),
@@ -134,12 +135,16 @@ fn write_functions(
             decimal(rates.ipc_per_sm, 2),
             percent(rates.l1_hit_rate),
             percent(rates.l2_hit_rate),
+        ];
+        cells.extend(run.machine.energy(&function.amounts, function.cycles).map(|energy| scaled(energy.joules(), "J")));
+        cells.extend([
             function.longest.as_ref().map(|longest| longest.limiter).unwrap_or_default().to_owned(),
             marked(
                 substitute_mark(function.is_substitute).to_owned(),
                 doubt_mark(function.partial, function.has_caveats),
             ),
         ]);
+        table.row(cells);
     }
     write!(out, "\n{table}")?;
     if functions.len() > FUNCTIONS_LISTED {
@@ -169,6 +174,9 @@ fn write_totals(out: &mut dyn Write, run: &Run) -> Result<()> {
     if !run.totals.transfers.is_empty() {
         let phrases = run.totals.transfers.phrases(&run.machine).join(", ");
         writeln!(out, "{} elapsed, with {phrases}", scaled(run.elapsed_seconds(), "s"))?;
+    }
+    if let Some((energy, source)) = run.energy().zip(run.gpu.energy_source()) {
+        writeln!(out, "{}; from the energies of the {}", terminal::energy(&energy), printable(source))?;
     }
     terminal::mechanism_counts(&run.totals.amounts).try_for_each(|line| writeln!(out, "{line}"))?;
     if run.totals.max_total_param_size > 0 {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use warpline_parser::{Dim3, NvtxRange};
 use warpline_sim_core::{Counter, InstructionResult, Stall, Stalls};
 
-use super::analysis::{Amounts, Analysis, ranked};
+use super::analysis::{Amounts, Analysis, Component, Energy, ranked};
 use super::source::Sources;
 use super::substitute_mark;
 use crate::io::Table;
@@ -44,6 +44,9 @@ pub(super) fn describe(kernel: &Analysis) -> Description {
     facts.row(["work", &work(kernel)]);
     if let Some(memory) = memory(kernel) {
         facts.row(["memory", &memory]);
+    }
+    if let Some(used) = &kernel.energy {
+        facts.row(["energy", &energy(used)]);
     }
     facts.row(["limiter", &format!("{}: {}", limiter.name, limiter.evidence)]);
     let mut section = |label: &str, lines: Vec<String>| {
@@ -122,6 +125,17 @@ fn memory(kernel: &Analysis) -> Option<String> {
     parts.into_iter().flatten().reduce(|all, part| all + ", " + &part)
 }
 
+/// The joules, the watts, and the components that take most.
+pub(super) fn energy(energy: &Energy) -> String {
+    let share = |&(component, joules): &(Component, f64)| {
+        format!("{} {}", component.title(), percent(joules / energy.joules()))
+    };
+    let totals = [scaled(energy.joules(), "J")].into_iter().chain(energy.watts().map(|watts| scaled(watts, "W")));
+    let shares: Vec<_> = energy.ranked().iter().take(3).map(share).collect();
+    let totals = totals.collect::<Vec<_>>().join(" at ");
+    if shares.is_empty() { totals } else { format!("{totals}: {}", shares.join(", ")) }
+}
+
 fn top_reasons(stalls: &Stalls, count: usize) -> String {
     let describe =
         |&(stall, cycles): &(Stall, u64)| format!("{} {}", stall.name(), percent(ratio(cycles, stalls.total())));
@@ -150,10 +164,23 @@ fn costliest(kernel: &Analysis) -> Table {
     table
 }
 
-/// The tables that `--detail` adds: warp cycles by reason, by source line and by instruction.
+/// The tables that `--detail` adds: energy by component, and warp cycles by reason, by source line and by instruction.
 pub(super) fn detail(kernel: &Analysis, sources: &mut Sources) -> String {
-    let tables = [Some(by_reason(kernel)), by_line(kernel, sources), Some(by_instruction(kernel))];
+    let tables = [
+        kernel.energy.as_ref().map(by_component),
+        Some(by_reason(kernel)),
+        by_line(kernel, sources),
+        Some(by_instruction(kernel)),
+    ];
     tables.iter().flatten().map(|table| format!("\n{}", indent(table))).collect()
+}
+
+fn by_component(energy: &Energy) -> Table {
+    let mut table = Table::new(&[">share", ">energy", "component"]);
+    for (component, joules) in energy.ranked() {
+        table.row([&percent(joules / energy.joules()), &scaled(joules, "J"), component.title()]);
+    }
+    table
 }
 
 fn by_reason(kernel: &Analysis) -> Table {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use warpline_parser::{Launch, NvtxRange};
 use warpline_sim_core::{BlockSpan, Counter};
 
-use super::analysis::Machine;
+use super::analysis::{Energy, Machine};
 use super::ranges::OPEN_INSTANCES;
 use super::{Analysis, Report, Run, doubt_mark, marked, substitute_mark};
 use crate::io::Spool;
@@ -170,7 +170,7 @@ impl Report for Timeline {
         let elapsed = |cycle: u64| cycle.saturating_add(result.elapsed_start_cycle - result.start_cycle);
         let (id, start, end) =
             (result.launch.id, elapsed(result.start_cycle), elapsed(result.start_cycle + result.cycles));
-        let facts = json!({
+        let mut facts = json!({
             "id": id,
             "function": short_name(kernel.name()),
             "grid": result.launch.grid.to_string(),
@@ -183,6 +183,7 @@ impl Report for Timeline {
             "substitute": result.launch.is_substitute,
             "ranges": NvtxRange::names(&result.launch.ranges),
         });
+        add_energy(&mut facts, kernel.energy);
         self.extend_ranges(kernel.machine, &result.launch, [start, end])?;
         let track = self.free_track(Group::Stream(result.launch.stream.0), [start, end])?;
         self.append(&slice(kernel.machine, "kernel", &name, track, [start, end], facts))?;
@@ -213,17 +214,24 @@ impl Report for Timeline {
         for sm in self.slots.keys().map(|&(sm, _)| sm).collect::<BTreeSet<_>>() {
             self.name_process(process_of(sm), &format!("SM {sm:03}"))?;
         }
-        let about = json!({
+        let mut about = json!({
             "trace": run.trace,
             "gpu": run.gpu.name(),
             "partial": partial,
             "caveats": caveats,
             "substitute_share": run.totals.substitute_share(),
         });
+        add_energy(&mut about, run.energy());
         let about = about.to_string();
         write!(out, "{{\"displayTimeUnit\":\"ns\",\"otherData\":{},\"traceEvents\":[", escape_for_strings(&about))?;
         self.events.copy_to(out)?;
         Ok(writeln!(out, "\n]}}")?)
+    }
+}
+
+fn add_energy(facts: &mut Value, energy: Option<Energy>) {
+    if let (Value::Object(facts), Value::Object(fields)) = (facts, json!(energy)) {
+        facts.extend(fields);
     }
 }
 

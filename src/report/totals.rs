@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use warpline_parser::Dim3;
 use warpline_sim_core::{Counter, KernelResult, TransferResult};
 
-use super::analysis::Amounts;
+use super::analysis::{Amounts, Energy, Machine};
 use super::caveats::KernelCaveats;
 use super::substitute_note;
 use super::transfers::Transfers;
@@ -46,18 +46,28 @@ pub(crate) struct Totals {
 }
 
 impl Totals {
-    pub(crate) fn add(&mut self, kernel: &KernelResult) {
+    /// Takes a kernel, whose sums are `amounts`.
+    pub(crate) fn add(&mut self, kernel: &KernelResult, amounts: &Amounts) {
         self.kernels += 1;
         self.cycles = self.cycles.max(kernel.start_cycle + kernel.cycles);
         self.elapsed_cycles = self.elapsed_cycles.max(kernel.elapsed_start_cycle.saturating_add(kernel.cycles));
         self.kernel_cycles += kernel.cycles;
         self.substitute_cycles += if kernel.launch.is_substitute { kernel.cycles } else { 0 };
-        self.amounts += &Amounts::of(kernel);
+        self.amounts += amounts;
         self.kernel_caveats.add(kernel.launch.id, &kernel.caveats);
     }
 
     pub(crate) fn add_transfer(&mut self, transfer: &TransferResult) {
         self.transfers.add(transfer);
+    }
+
+    /// The energy of the board during [`Totals::cycles`], if that is known.
+    pub(crate) fn energy(&self, machine: &Machine) -> Option<Energy> {
+        let (mut amounts, sectors) = (self.amounts.clone(), self.transfers.sectors_within_the_device());
+        for counter in [Counter::L2Sectors, Counter::DramWriteSectors] {
+            amounts.counters[counter] = amounts.counters[counter].saturating_add(sectors);
+        }
+        machine.energy(&amounts, self.cycles)
     }
 
     /// The share of the kernels' cycles that substitutes take. Absent if no kernel ran.
@@ -73,6 +83,13 @@ impl Totals {
     /// Notes a doubt about the whole run.
     pub(crate) fn add_caveat(&mut self, caveat: String) {
         self.run_caveats.push(caveat);
+    }
+
+    /// The same, unless a kernel has raised that doubt already.
+    pub(crate) fn add_new_caveat(&mut self, caveat: String) {
+        if !self.kernel_caveats.has(&caveat) {
+            self.add_caveat(caveat);
+        }
     }
 
     /// Whether these figures cover less than the program did.

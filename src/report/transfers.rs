@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use warpline_sim_core::{TransferKind, TransferResult};
 
-use super::analysis::Machine;
+use super::analysis::{Machine, SECTOR_BYTES};
 use crate::io::number::{bytes, counted, scaled};
 
 /// By [`TransferKind::name`].
@@ -26,6 +26,12 @@ impl Transfers {
         sums.count += 1;
         sums.bytes = sums.bytes.saturating_add(transfer.bytes);
         sums.cycles = sums.cycles.saturating_add(transfer.cycles);
+    }
+
+    /// The sectors that memsets and copies within the device read and write.
+    pub(super) fn sectors_within_the_device(&self) -> u64 {
+        let sectors = |kind: TransferKind| self.0.get(kind.name()).map_or(0, |sums| sums.bytes / SECTOR_BYTES);
+        sectors(TransferKind::Memset) + 2 * sectors(TransferKind::DeviceToDevice)
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -11,7 +11,7 @@ use warpline_parser::files;
 
 use crate::io::Table;
 use crate::io::names::ShortNames;
-use crate::io::number::{ABSENT, counted, grouped, ratio};
+use crate::io::number::{ABSENT, counted, grouped, scaled};
 use crate::io::text::printable;
 use crate::report::{doubt_mark, marked, substitute_mark, substitute_note};
 
@@ -39,6 +39,8 @@ struct Results {
     #[serde(default)]
     warnings: Vec<String>,
     substitute_share: Option<f64>,
+    #[serde(flatten)]
+    energy: Energy,
     kernels: Vec<Kernel>,
 }
 
@@ -46,6 +48,15 @@ impl Results {
     fn caveats(&self) -> &[String] {
         self.caveats.as_ref().unwrap_or(&self.warnings)
     }
+}
+
+/// It is empty if the GPU had no measured energies.
+#[derive(Deserialize)]
+struct Energy {
+    energy_joules: Option<f64>,
+    average_watts: Option<f64>,
+    #[serde(default)]
+    energy_breakdown: BTreeMap<String, f64>,
 }
 
 #[derive(Default, Deserialize)]
@@ -61,6 +72,7 @@ struct Kernel {
     caveats: Vec<String>,
     #[serde(default)]
     substitute: bool,
+    energy_joules: Option<f64>,
     counters: BTreeMap<String, u64>,
 }
 
@@ -92,9 +104,11 @@ pub(crate) fn compare(paths: [&Path; 2], all: bool) -> Result<String> {
     }
     let differs = |[before, after]: &[&Kernel; 2]| (before.cycles, &before.counters) != (after.cycles, &after.counters);
     let [before, after] = &results;
-    if matching.pairs.iter().any(differs) || (before.cycles, before.clock_mhz) != (after.cycles, after.clock_mhz) {
+    let energies = energy_table([&before.energy, &after.energy], all);
+    let has_other_times = (before.cycles, before.clock_mhz) != (after.cycles, after.clock_mhz);
+    if matching.pairs.iter().any(differs) || has_other_times || energies.is_some() {
         write!(text, "\n{}", kernel_table(&results, &matching.pairs, &names, all))?;
-        if let Some(table) = counter_table(&matching.pairs, all) {
+        for table in energies.into_iter().chain(counter_table(&matching.pairs, all)) {
             write!(text, "\n{table}")?;
         }
     } else {
@@ -159,7 +173,12 @@ fn kernel_table(results: &[Results; 2], pairs: &[[&Kernel; 2]], names: &ShortNam
     // Cycles of different clocks do not compare, so the change is always that of the time.
     let slowing = results[0].clock_mhz / results[1].clock_mhz;
     let change = if slowing == 1.0 { ">change" } else { ">change in time" };
-    let mut table = Table::new(&[">id", "kernel", ">cycles before", ">after", change, "limiter", ""]);
+    let run_joules = results.each_ref().map(|results| results.energy.energy_joules);
+    let has_energy = run_joules.iter().all(Option::is_some);
+    let in_energy = |joules: [Option<f64>; 2]| has_energy.then(|| change_between(joules));
+    let headings = [">id", "kernel", ">cycles before", ">after", change].into_iter();
+    let headings = headings.chain(has_energy.then_some(">in energy")).chain(["limiter", ""]);
+    let mut table = Table::new(&headings.collect::<Vec<_>>());
     for pair in &listed {
         let both = |field: &dyn Fn(&Kernel) -> String| match pair.map(field) {
             [before, after] if before == after => before,
@@ -168,15 +187,13 @@ fn kernel_table(results: &[Results; 2], pairs: &[[&Kernel; 2]], names: &ShortNam
         let [before, after, change] = compared(pair.map(|kernel| kernel.cycles), slowing);
         let any = |has: fn(&Kernel) -> bool| pair.iter().any(|kernel| has(kernel));
         let name = both(&|kernel| marked(names.get(&kernel.name).to_owned(), substitute_mark(kernel.substitute)));
-        table.row([
-            both(&|kernel| kernel.id.to_string()),
-            name,
-            before,
-            after,
-            change,
+        let mut cells = vec![both(&|kernel| kernel.id.to_string()), name, before, after, change];
+        cells.extend(in_energy(pair.map(|kernel| kernel.energy_joules)));
+        cells.extend([
             both(&|kernel| kernel.limiter.name.clone()),
             doubt_mark(any(|kernel| kernel.partial), any(|kernel| !kernel.caveats.is_empty())).to_owned(),
         ]);
+        table.row(cells);
     }
     if listed.len() < pairs.len() {
         table.row([String::new(), format!("{} more that changed less", grouped((pairs.len() - listed.len()) as u64))]);
@@ -190,10 +207,31 @@ fn kernel_table(results: &[Results; 2], pairs: &[[&Kernel; 2]], names: &ShortNam
     if pairs.len() > 1 || sums != runs {
         let any = |has: fn(&Results) -> bool| results.iter().any(has);
         let mark = doubt_mark(any(|run| run.partial), any(|run| !run.caveats().is_empty()));
-        let figures = compared(runs, slowing).into_iter().chain([String::new(), mark.to_owned()]);
+        let figures =
+            compared(runs, slowing).into_iter().chain(in_energy(run_joules)).chain([String::new(), mark.to_owned()]);
         table.row([String::new(), "total of the run".to_owned()].into_iter().chain(figures));
     }
     table
+}
+
+/// The energy of the two runs, and of the components that changed. Absent unless both have one, and it differs.
+fn energy_table(sides: [&Energy; 2], all: bool) -> Option<Table> {
+    let joules = sides.map(|side| side.energy_joules);
+    let total = joules[0].zip(joules[1]).filter(|(before, after)| before != after)?.0;
+    let mut table = Table::new(&["energy of the run", ">before", ">after", ">change"]);
+    let mut add = |name: &str, unit: &str, figures: [Option<f64>; 2]| {
+        table.row([name, &scaled(figures[0], unit), &scaled(figures[1], unit), &change_between(figures)]);
+    };
+    add("total", "J", joules);
+    add("average power", "W", sides.map(|side| side.average_watts));
+    let least = if all { 0.0 } else { NOTABLE_CHANGE * total };
+    for name in sides.iter().flat_map(|side| side.energy_breakdown.keys()).collect::<BTreeSet<_>>() {
+        let [before, after] = sides.map(|side| side.energy_breakdown.get(name).copied().unwrap_or_default());
+        if (after - before).abs() > least {
+            add(name, "J", [Some(before), Some(after)]);
+        }
+    }
+    Some(table)
 }
 
 fn counter_table(pairs: &[[&Kernel; 2]], all: bool) -> Option<Table> {
@@ -219,9 +257,14 @@ fn counter_table(pairs: &[[&Kernel; 2]], all: bool) -> Option<Table> {
 
 /// Two counts and their change, where each of the second weighs `weight` times one of the first.
 fn compared([before, after]: [u64; 2], weight: f64) -> [String; 3] {
-    let change =
-        ratio(after, before).map_or(ABSENT.to_owned(), |ratio| format!("{:+.1}%", 100.0 * (ratio * weight - 1.0)));
-    [grouped(before), grouped(after), change]
+    [grouped(before), grouped(after), change_between([Some(before as f64), Some(after as f64 * weight)])]
+}
+
+fn change_between(figures: [Option<f64>; 2]) -> String {
+    match figures {
+        [Some(before), Some(after)] if before > 0.0 => format!("{:+.1}%", 100.0 * (after / before - 1.0)),
+        _ => ABSENT.to_owned(),
+    }
 }
 
 #[cfg(test)]

@@ -177,3 +177,20 @@ fn a_mechanism_s_parameters_are_swept_and_its_counters_are_in_every_file() {
     assert!(counts.len() == 2 && 3 * counts[0] == 2 * counts[1], "{counts:?}");
     assert_eq!(run(&[&trace, "--set", "neighbours.group=0"]), ExitCode::FAILURE);
 }
+
+#[test]
+fn a_mechanism_s_counter_has_the_energy_that_its_key_gives() {
+    let folder = tempfile::tempdir().unwrap();
+    let (trace, file) = (sample().display().to_string(), folder.path().join("r.json").display().to_string());
+    let settings = ["sm.count=2", "sm.clock_mhz=1980", "launch.scheduler=neighbours", "neighbours.kept_together_pj=3x"];
+    let words = ["replay", &trace, "--kernels", "1", "--json", &file].into_iter();
+    let words: Vec<_> = words.chain(settings.into_iter().flat_map(|setting| ["--set", setting])).collect();
+    let with_energy = neighbours::mechanism().energy("kept_together", 10.0);
+    assert_eq!(warpline::replay_from_with(&words, [with_energy]), ExitCode::SUCCESS);
+
+    let run: serde_json::Value = serde_json::from_str(&fs::read_to_string(&file).unwrap()).unwrap();
+    let count = run["mechanism_counters"]["neighbours.kept_together"].as_f64().unwrap();
+    for of in [&run, &run["kernels"][0]] {
+        assert!((of["energy_breakdown"]["mechanisms"].as_f64().unwrap() / (count * 30e-12) - 1.0).abs() < 1e-9);
+    }
+}

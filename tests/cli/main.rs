@@ -10,6 +10,7 @@ mod convert;
 mod correlate;
 mod cpu;
 mod diff;
+mod energy;
 mod examples;
 mod gpu;
 mod layers;

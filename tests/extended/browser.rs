@@ -25,6 +25,8 @@ fn choosing_a_kernel_shows_its_charts_and_its_bank_conflicts() {
     );
     assert_has(&page.ask(r##"texts("#gains tbody tr")[0]"##).to_string(), &["transpose_naive", "coalesced accesses"]);
     assert_has(&page.ask(r##"texts("#kernels .legend")"##).to_string(), &["long_scoreboard", "mio_throttle"]);
+    assert_has(&page.ask(r#"cardOf("Energy").textContent"#).to_string(), &["J at ", "shared memory", "active SMs"]);
+    assert_has(&page.ask(r##"texts("#energy")"##).to_string(), &["energies of the H200", "board"]);
     assert_eq!(page.ask(r#"texts(".listing .bad")"#), json!(vec!["32.0"; 4]));
     assert_eq!(page.ask(r#"cardOf("Roofline").querySelectorAll("circle.mark").length"#), 1);
 

@@ -6,6 +6,7 @@ mod chromium;
 mod cpu;
 mod gpu_benches;
 mod hopper_probes;
+mod power;
 mod profiles;
 mod slurm;
 #[path = "../support/mod.rs"]

@@ -146,6 +146,26 @@ declare! {
         WarpInstructions = "smsp__inst_executed.sum",
         /// Lanes that were active and not predicated off.
         ThreadInstructions = "smsp__thread_inst_executed_pred_on.sum",
+        /// Those of them in single-precision additions and multiplications.
+        Fp32Lanes = "warpline__fp32_lanes.sum",
+        /// Those in double-precision arithmetic.
+        Fp64Lanes = "warpline__fp64_lanes.sum",
+        /// Those in half-precision arithmetic, each of which takes two values.
+        Fp16Lanes = "warpline__fp16_lanes.sum",
+        /// Those in integer multiplications.
+        ImadLanes = "warpline__imad_lanes.sum",
+        /// Those in integer additions, logic, comparisons and moves, on whichever pipe.
+        AluLanes = "warpline__alu_lanes.sum",
+        /// Those in special functions, slow conversions and bit counts.
+        XuLanes = "warpline__xu_lanes.sum",
+        /// Those in texture and surface operations.
+        TextureLanes = "warpline__texture_lanes.sum",
+        /// Reads and writes of one lane's 32-bit register, apart from those of warp-group products.
+        RegisterAccesses = "warpline__register_accesses.sum",
+        /// Multiply-adds of matrix products, weighted by their inputs so that one on 16 bits counts as 1.
+        TensorWork = "warpline__tensor_work.sum",
+        /// Wavefronts in which warp-group products read their operands from shared memory.
+        ProductWavefronts = "warpline__product_wavefronts.sum",
         /// Global loads, asynchronous copies included.
         GlobalLoadRequests = "l1tex__t_requests_pipe_lsu_mem_global_op_ld.sum",
         /// Sectors that global loads asked for.

@@ -64,7 +64,7 @@ impl Transfer {
     }
 
     fn bytes_per_cycle(&self, gpu: &Parameters) -> f64 {
-        let dram = gpu.dram.bandwidth_gb_per_s * gpu.copy.dram_percent / 100.0 / self.dram_passes() as f64;
+        let dram = gpu.dram_gb_per_s() * gpu.copy.dram_percent / 100.0 / self.dram_passes() as f64;
         let link =
             match self.direction().map(|way| if way == Direction::ToHost { self.destination } else { self.source }) {
                 None => f64::INFINITY,

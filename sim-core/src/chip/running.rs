@@ -165,13 +165,7 @@ impl Running {
         counters[Counter::MaxActiveCycles] = active().max().unwrap_or(0);
         counters[Counter::ActiveCycles] = active().sum();
         counters[Counter::Blocks] = self.placed;
-        counters[Counter::ThreadInstructions] = instructions.iter().map(|row| row.threads).sum();
-        let tensor_cycles = |row: &InstructionResult| {
-            // A warp that is predicated off takes no time there.
-            row.threads.div_ceil(32).min(row.stalls[Stall::Selected])
-                * loaded.program.ops[row.index as usize].tensor_cycles()
-        };
-        counters[Counter::TensorCycles] = instructions.iter().map(tensor_cycles).sum();
+        instructions.iter().for_each(|row| loaded.program.work[row.index as usize].count(row, &mut counters));
         if !complete {
             // Warps are counted as they leave, and some have not.
             counters[Counter::WarpCycles] = stalls.total();

@@ -14,6 +14,11 @@ impl Parameters {
         gb_per_s * 1000.0 / self.sm.clock_mhz
     }
 
+    /// The peak bandwidth of DRAM, as far as L2 keeps up with it.
+    pub fn dram_gb_per_s(&self) -> f64 {
+        self.dram.bandwidth_gb_per_s * (self.l2.clock_mhz / self.l2.full_dram_clock_mhz).min(1.0)
+    }
+
     /// The cycles that a latency in L2's clock domain takes, which was `cycles` at `l2.latency_clock_ratio`.
     pub fn in_l2_domain(&self, cycles: u32) -> u32 {
         let stretch = self.clock_ratio() / self.l2.latency_clock_ratio;

@@ -92,6 +92,7 @@ fn finish(mut gpu: Gpu, before: &parameters::Sm) -> Result<Gpu, Fault> {
         parameters.sm.gpc_sizes.clear();
     }
     parameters.anchor_latencies();
+    parameters.anchor_energies();
     relations::check(parameters)?;
     // A mistyped policy is refused here, where its line is known and before a sweep has started.
     gpu.find_policies()?;

@@ -49,6 +49,7 @@ pub struct Mechanism {
     /// Each with its default.
     pub(super) parameters: Vec<(Key, Value)>,
     pub(super) counters: Vec<MechanismCounter>,
+    pub(super) counters_with_energy: Vec<&'static str>,
     pub(super) hooks: Hooks,
 }
 
@@ -66,7 +67,8 @@ macro_rules! hooks {
 impl Mechanism {
     /// One without parameters, counters or policies. All names are made of ASCII letters, digits, `_` and `-`.
     pub fn new(name: &'static str) -> Self {
-        Self { name, parameters: Vec::new(), counters: Vec::new(), hooks: Hooks::default() }
+        let (parameters, counters, counters_with_energy, hooks) = Default::default();
+        Self { name, parameters, counters, counters_with_energy, hooks }
     }
 
     /// Declares a parameter that is a whole number.
@@ -106,6 +108,13 @@ impl Mechanism {
     pub fn counter(mut self, name: &'static str, description: &'static str) -> Self {
         self.counters.push(MechanismCounter { mechanism: self.name, name, description });
         self
+    }
+
+    /// Gives each count of the counter `counter` an energy. This declares the parameter `COUNTER_pj`, with that default.
+    pub fn energy(mut self, counter: &'static str, picojoules: f64) -> Self {
+        self.counters_with_energy.push(counter);
+        // Keys last as long as the program, which declares each of its mechanisms once.
+        self.number(format!("{counter}_pj").leak(), picojoules, 0.0..=1e9, "The energy of each count, in picojoules.")
     }
 
     hooks! {

@@ -97,6 +97,10 @@ fn check(mechanism: &Mechanism) -> Result<(), String> {
     if let Some(second) = (0..names.len()).find(|&position| names[..position].contains(&names[position])) {
         return Err(format!("it declares `{}` twice; rename one", names[second]));
     }
+    let is_counter = |name: &str| mechanism.counters.iter().any(|counter| counter.name == name);
+    if let Some(name) = mechanism.counters_with_energy.iter().find(|name| !is_counter(name)) {
+        return Err(format!("it gives `{name}` an energy, but has no such counter; declare it with `counter`"));
+    }
     mechanism.parameters.iter().try_for_each(|(key, default)| {
         key.check(default).map_err(|remedy| format!("the default of `{}` is {default}; {remedy}", key.name))
     })
@@ -124,6 +128,13 @@ impl Gpu {
         let chosen: Vec<_> = self.sm_mechanisms().chain(others.map(String::as_str)).collect();
         let in_use = self.mechanisms.0.iter().filter(|mechanism| chosen.contains(&mechanism.name));
         in_use.flat_map(|mechanism| mechanism.counters.iter().copied()).collect()
+    }
+
+    /// The picojoules of each count of a mechanism's counter, if it has [an energy](Mechanism::energy).
+    pub fn picojoules_of(&self, counter: MechanismCounter) -> Option<f64> {
+        let mechanism = self.mechanisms.0.iter().find(|mechanism| mechanism.name == counter.mechanism)?;
+        self.number(&format!("{}_pj", counter.name()))
+            .filter(|_| mechanism.counters_with_energy.contains(&counter.name))
     }
 
     fn sm_mechanisms(&self) -> impl Iterator<Item = &str> {

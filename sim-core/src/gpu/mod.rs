@@ -114,6 +114,18 @@ impl Gpu {
         Some(self.parameters.checked_against.as_str()).filter(|text| !text.is_empty())
     }
 
+    /// The card whose measured power its energies come from. Without one, its energy is unknown.
+    pub fn energy_source(&self) -> Option<&str> {
+        Some(self.parameters.energy.source.trim()).filter(|text| !text.is_empty())
+    }
+
+    /// The same GPU, with its energy unknown.
+    pub fn without_energy(&self) -> Self {
+        let mut gpu = self.clone();
+        gpu.parameters.energy.source.clear();
+        gpu
+    }
+
     /// Its architecture: 90 for sm_90.
     pub fn architecture(&self) -> u32 {
         self.parameters.architecture

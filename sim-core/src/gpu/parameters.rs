@@ -72,6 +72,8 @@ sections! {
         copy: CopyEngines,
         /// The host, and the PCIe link to it.
         host: Host,
+        /// What [energy](energy.md) is estimated from. These keys have no effect on timing.
+        energy: Energy,
         /// Switches that each take away one cost, to show how much it matters. No real GPU is like that.
         ideal: Ideal,
     }
@@ -463,6 +465,8 @@ sections! {
         atomic_l2_cycles: f64 [0, 1e6, "L2 cycles"],
         /// The least time between two atomic operations on one address, since each needs the result of the one before.
         same_address_l2_cycles: f64 [0, 1e6, "L2 cycles"] = 0,
+        /// The lowest clock at which L2 keeps up with DRAM. Below it, DRAM's bandwidth falls in proportion.
+        full_dram_clock_mhz: f64 [1, 1e6, "MHz"] = 1,
         /// The latency between the partitions, in one direction.
         link_latency_cycles: u32 [0, 1e6, "cycles"],
         /// The bandwidth from one slice to the other partition.
@@ -550,6 +554,86 @@ sections! {
         packet_header_bytes: u32 [0, 4096, "bytes"] = 24,
         /// The bandwidth of a copy of pageable memory, which the driver moves through a pinned buffer.
         pageable_gb_per_s: f64 [0.1, 1e6, "GB/s"] = 12,
+    }
+
+    Energy {
+        /// The card whose measured power these values come from. If it is empty, no energy is reported.
+        source: String = "",
+        /// The power above which the real card lowers its clock, or 0 if there is no limit.
+        limit_watts: f64 [0, 1e6, "W"] = 0,
+        /// The SM clock at which the values below hold. Here and in the next three keys, 0 stands for the value that
+        /// the description itself has.
+        at_clock_mhz: f64 [0, 1e6, "MHz"] = 0,
+        /// The `sm.registers` for which `register_pj` holds.
+        at_registers: u32 [0, 16777216, "registers"] = 0,
+        /// The `l1.size_kib` for which `l1_pj` and `shared_pj` hold.
+        at_l1_kib: u32 [0, 16384, "KiB"] = 0,
+        /// The `l2.size_kib` for which `l2_pj` holds.
+        at_l2_kib: u32 [0, 2097152, "KiB"] = 0,
+        /// The energy of an access to one of those three grows with its size to this power.
+        size_exponent: f64 [0, 2, ""] = 0.5,
+        /// The clock up to which the chip runs at its lowest voltage.
+        lowest_voltage_mhz: f64 [0, 1e6, "MHz"] = 0,
+        /// What each further 100 MHz adds to that voltage.
+        voltage_step_percent: f64 [0, 100, "percent"] = 0,
+        /// The power of the board, with its regulators and idle DRAM. It does not depend on the clock.
+        board_watts: f64 [0, 1e6, "W"] = 0,
+        /// The power of an SM that holds no block, with its share of the rest of the chip.
+        idle_sm_watts: f64 [0, 1e6, "W"] = 0,
+        /// The same for one that holds a block, before any instruction is counted.
+        active_sm_watts: f64 [0, 1e6, "W"] = 0,
+        /// The share of those two that clock signals take. The rest leaks, whatever the clock.
+        clocked_percent: f64 [0, 100, "percent"] = 0,
+        /// What registers, L1 and L2 leak in addition.
+        storage_watts_per_mib: f64 [0, 1e6, "W per MiB"] = 0,
+        /// To fetch, decode and issue a warp instruction.
+        issue_pj: f64 [0, 1e9, "pJ"] = 0,
+        /// To read or write one lane's register.
+        register_pj: f64 [0, 1e9, "pJ"] = 0,
+        /// One lane's single-precision operation.
+        fp32_pj: f64 [0, 1e9, "pJ"] = 0,
+        /// The same in double precision.
+        fp64_pj: f64 [0, 1e9, "pJ"] = 0,
+        /// The same on two values of half precision.
+        fp16_pj: f64 [0, 1e9, "pJ"] = 0,
+        /// One lane's integer multiplication.
+        imad_pj: f64 [0, 1e9, "pJ"] = 0,
+        /// One lane's integer addition, logic, comparison or move.
+        alu_pj: f64 [0, 1e9, "pJ"] = 0,
+        /// One lane's special function or slow conversion.
+        xu_pj: f64 [0, 1e9, "pJ"] = 0,
+        /// One lane's texture operation, without its accesses to L1.
+        texture_pj: f64 [0, 1e9, "pJ"] = 0,
+        /// A tensor core's multiply-add on 16-bit inputs.
+        tensor_pj: f64 [0, 1e9, "pJ"] = 0,
+        /// A wavefront of shared memory.
+        shared_pj: f64 [0, 1e9, "pJ"] = 0,
+        /// A sector that is looked up in L1.
+        l1_pj: f64 [0, 1e9, "pJ"] = 0,
+        /// A sector that passes between an SM and L2, between two partitions, or between two SMs.
+        crossbar_pj: f64 [0, 1e9, "pJ"] = 0,
+        /// A sector that is looked up in L2.
+        l2_pj: f64 [0, 1e9, "pJ"] = 0,
+        /// A sector that DRAM reads or writes, with the memory controller.
+        dram_pj: f64 [0, 1e9, "pJ"] = 0,
+        /// To open a row of DRAM and close it again.
+        dram_row_pj: f64 [0, 1e9, "pJ"] = 0,
+    }
+}
+
+impl Parameters {
+    /// Ties energies that name no clock or size to the present ones, so that a later change of these moves them.
+    pub(super) fn anchor_energies(&mut self) {
+        let Self { energy, sm, l1, l2, .. } = self;
+        if energy.at_clock_mhz == 0.0 {
+            energy.at_clock_mhz = sm.clock_mhz;
+        }
+        let sizes = [
+            (&mut energy.at_registers, sm.registers),
+            (&mut energy.at_l1_kib, l1.size_kib),
+            (&mut energy.at_l2_kib, l2.size_kib),
+        ];
+        sizes.into_iter().filter(|(at, _)| **at == 0).for_each(|(at, size)| *at = size);
     }
 }
 

@@ -28,7 +28,7 @@ pub struct Peaks {
 
 impl Peaks {
     pub(super) fn of(gpu: &Parameters) -> Self {
-        let Parameters { sm, pipes, l2, dram, .. } = gpu;
+        let Parameters { sm, pipes, l2, .. } = gpu;
         let (sms, sub_cores) = (f64::from(sm.count), f64::from(sm.count * sm.sub_cores));
         let flops = |interval: u32| sub_cores * 64.0 / f64::from(interval);
         Self {
@@ -37,7 +37,7 @@ impl Peaks {
             fp64_flops: flops(pipes.fp64.interval_cycles),
             fp16_flops: 2.0 * flops(pipes.fp16.interval_cycles),
             l2_bytes: f64::from(l2.slices) * l2.slice_bytes_per_l2_cycle * l2.clock_mhz / sm.clock_mhz,
-            dram_bytes: gpu.bytes_per_cycle(dram.bandwidth_gb_per_s),
+            dram_bytes: gpu.bytes_per_cycle(gpu.dram_gb_per_s()),
             host_link_bytes: gpu.bytes_per_cycle(gpu.host.link_gb_per_s),
             resident_warps: sms * f64::from(sm.max_warps),
             clock_mhz: sm.clock_mhz,

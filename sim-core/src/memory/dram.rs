@@ -27,7 +27,7 @@ impl Timing {
         let dram = &gpu.dram;
         let ticks = |ns: f64| Ticks::from_cycles(ns * gpu.sm.clock_mhz / 1000.0);
         Self {
-            sector: ticks(SECTOR_BYTES as f64 * f64::from(dram.channels) / dram.bandwidth_gb_per_s),
+            sector: ticks(SECTOR_BYTES as f64 * f64::from(dram.channels) / gpu.dram_gb_per_s()),
             controller: ticks(dram.controller_ns),
             cl: ticks(dram.cl_ns),
             rcd: ticks(dram.rcd_ns),

@@ -3,21 +3,18 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
-use warpline_parser::{Class, Code, Control, Instruction, Opcode, Register, Space};
+use warpline_parser::{Class, Code, Control, Detail, Instruction, Opcode, Register, Space};
 
 use super::dependences::{self, counter_bit};
 use super::operands::{self, Operands};
 use super::{
-    Action, Asynchronous, Barrier, ConstantLine, Gate, Hints, Kind, Memory, Op, Program, RegisterId, Slots,
+    Action, Asynchronous, Barrier, ConstantLine, Gate, Hints, Kind, Memory, Op, Program, RegisterId, Slots, Work,
     asynchronous, caveats, stalls,
 };
 use crate::base::LINE_BYTES;
 use crate::gpu::limits::MAX_REGISTER_BANKS;
 use crate::gpu::parameters::{Parameters, Pipe, Pipes};
 use crate::results::Stall;
-
-/// The longest that `NANOSLEEP` sleeps, as the PTX manual says.
-const MAX_SLEEP_NANOSECONDS: i64 = 1_000_000;
 
 impl Program {
     pub fn decode(code: &Code, gpu: &Parameters, obey_control_bits: bool) -> Self {
@@ -39,8 +36,9 @@ impl Program {
             pc_step: if code.architecture < 70 { 8 } else { 16 },
             registers: Vec::new(),
             vague_barriers: false,
+            uses_tensor_memory: false,
         };
-        let mut ops: Vec<Op> = instructions.iter().map(|instruction| decoder.op(instruction)).collect();
+        let (mut ops, work): (Vec<Op>, _) = instructions.iter().map(|instruction| decoder.op(instruction)).unzip();
         if controlled {
             stalls::shorten(code, &mut ops, &gpu.pipes);
         }
@@ -56,9 +54,10 @@ impl Program {
             barriers: ops.iter().map(barriers_needed).max().unwrap_or(0),
             is_asynchronous: ops.iter().any(|op| matches!(op.kind, Kind::Asynchronous(_))),
             credits_bytes: ops.iter().any(|op| matches!(op.kind, Kind::Asynchronous(work) if work.credits_bytes())),
-            uses_tensor_memory: instructions.iter().any(|at| Opcode::parse(&at.opcode).class == Class::TensorMemory),
+            uses_tensor_memory: decoder.uses_tensor_memory,
             caveats: caveats::find(code),
             ops,
+            work,
         }
     }
 }
@@ -116,11 +115,13 @@ struct Decoder<'a> {
     pc_step: u32,
     registers: Vec<RegisterId>,
     vague_barriers: bool,
+    uses_tensor_memory: bool,
 }
 
 impl Decoder<'_> {
-    fn op(&mut self, instruction: &Instruction) -> Op {
+    fn op(&mut self, instruction: &Instruction) -> (Op, Work) {
         let opcode = Opcode::parse(&instruction.opcode);
+        self.uses_tensor_memory |= opcode.class == Class::TensorMemory;
         let operands = operands::of(instruction, &opcode);
         let (kind, gate, pipe) = self.classify(instruction, &opcode);
         let offset = self.function_starts[&instruction.function] + u64::from(instruction.pc);
@@ -175,7 +176,7 @@ impl Decoder<'_> {
         }
         op.has_waits = op.waits.counters != 0 || op.waits.has_registers() || matches!(op.kind, Kind::GroupWait(_));
         op.needs_checks = op.has_waits || op.constant.is_some() || op.position.is_multiple_of(Op::PER_LINE);
-        op
+        (op, Work::of(&opcode, &operands, &op))
     }
 
     fn obey(&mut self, instruction: &Instruction, operands: &Operands, op: &mut Op) {
@@ -279,7 +280,10 @@ impl Decoder<'_> {
                 (Kind::Reconverge, Gate::Branch, pipes.branch.clone())
             }
             Class::Convergence if opcode.mnemonic == "NANOSLEEP" => {
-                let nanoseconds = instruction.immediates.last().map_or(0, |&time| time.clamp(0, MAX_SLEEP_NANOSECONDS));
+                let nanoseconds = instruction
+                    .immediates
+                    .last()
+                    .map_or(0, |&time| time.clamp(0, Detail::MAX_SLEEP_NANOSECONDS.into()));
                 ungated(Kind::Sleep, self.gpu.cycles(nanoseconds as f64) as u32)
             }
             // The card's `branch_resolving` stalls show that these take as long as a branch through a register.

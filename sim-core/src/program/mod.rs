@@ -9,6 +9,7 @@ mod loaded;
 mod operands;
 mod polling;
 mod stalls;
+mod work;
 
 use warpline_parser::Space;
 
@@ -17,12 +18,14 @@ pub(crate) use self::dependences::{RegisterId, Slots};
 pub(crate) use self::hints::{CachePolicy, Hints, L1Use};
 pub(crate) use self::loaded::{ChildId, Loaded};
 pub use self::polling::polling_instructions;
+use self::work::Work;
 use crate::gpu::limits::MAX_REGISTER_BANKS;
 use crate::results::{Caveat, Stall};
 
 pub(crate) struct Program {
     /// By index in the kernel's code.
     pub ops: Vec<Op>,
+    pub work: Vec<Work>,
     /// The lists that [`Slots`] point into.
     pub registers: Vec<RegisterId>,
     /// How many registers the scoreboard tracks: none where the control bits suffice.
@@ -213,12 +216,6 @@ pub(crate) struct Op {
 }
 
 impl Op {
-    /// The cycles for which it holds its sub-core's tensor core.
-    pub fn tensor_cycles(&self) -> u64 {
-        let is_product = matches!(self.kind, Kind::Asynchronous(Asynchronous::Product(_)));
-        if is_product || self.gate == Gate::Tensor { self.interval.into() } else { 0 }
-    }
-
     /// The instructions in a line of code.
     pub const PER_LINE: u32 = 8;
 

@@ -3,20 +3,22 @@
 //! Results go out in the order of the launches, so those of all children wait for their parent's. Most counts of a
 //! small kernel are zero, and only the others are kept.
 
-use super::{Histogram, InstructionResult, KernelResult, MemoryResult};
+use super::{Histogram, InstructionResult, Interval, KernelResult, MemoryResult};
 
 pub(crate) struct PackedResult {
-    /// The result with its lists of counts emptied, and without its instructions.
+    /// The result with its lists of counts emptied, and without its instructions and its activity.
     rest: KernelResult,
     indices: Box<[u32]>,
-    /// The length of each list, and then each count that is not zero, after the number of zeros before it. A number
-    /// takes a byte for each seven bits.
+    /// The intervals of its activity, the length of each list, and then each count that is not zero, after the number
+    /// of zeros before it. A number takes a byte for each seven bits.
     numbers: Box<[u8]>,
 }
 
 impl PackedResult {
     pub fn new(mut result: KernelResult) -> Self {
         let (mut numbers, mut zeros) = (Vec::new(), 0);
+        put(result.activity.len() as u64, &mut numbers);
+        std::mem::take(&mut result.activity).iter_mut().flat_map(fields).for_each(|field| put(*field, &mut numbers));
         lists(&mut result.memory).for_each(|list| put(list.len() as u64, &mut numbers));
         for &mut count in counts(&mut result) {
             if count == 0 {
@@ -35,6 +37,8 @@ impl PackedResult {
         let (mut result, mut numbers) = (self.rest, &self.numbers[..]);
         result.instructions =
             self.indices.iter().map(|&index| InstructionResult { index, ..Default::default() }).collect();
+        result.activity = vec![Interval::default(); take(&mut numbers) as usize];
+        result.activity.iter_mut().flat_map(fields).for_each(|field| *field = take(&mut numbers));
         lists(&mut result.memory).for_each(|list| *list = vec![0; take(&mut numbers) as usize]);
         {
             let mut counts = counts(&mut result);
@@ -46,6 +50,12 @@ impl PackedResult {
         }
         result
     }
+}
+
+fn fields(
+    Interval { cycles, warp_instructions, l2_sectors, dram_sectors, resident_warps }: &mut Interval,
+) -> [&mut u64; 5] {
+    [cycles, warp_instructions, l2_sectors, dram_sectors, resident_warps]
 }
 
 /// The histograms, and the other lists of counts.

@@ -85,3 +85,21 @@ fn changes_are_checked_together() {
     let gpu = Gpu::preset("h100").unwrap().with([("l2.slices", "81"), ("l2.partitions", "1")]).unwrap();
     assert_eq!(gpu.number("l2.slices"), Some(81.0));
 }
+
+#[test]
+fn dram_slows_down_only_once_l2_no_longer_keeps_up_with_it() {
+    let gb_per_s = |mhz| {
+        let peaks = Gpu::preset("v100").unwrap().with([("l2.clock_mhz", mhz)]).unwrap().peaks();
+        (peaks.dram_bytes * peaks.clock_mhz / 1000.0).round()
+    };
+    assert_eq!(["1380", "1050", "525"].map(gb_per_s), [900.0, 900.0, 450.0]);
+}
+
+#[test]
+fn energies_that_name_no_clock_or_size_hold_for_those_of_their_description() {
+    let stored = Gpu::from_toml(include_str!("version-1.toml")).unwrap();
+    let changed = stored.with([("l2.size_kib", "2x"), ("sm.clock_mhz", "0.5x")]).unwrap();
+    assert_eq!(changed.number("energy.at_l2_kib"), stored.number("l2.size_kib"));
+    assert_eq!(changed.number("energy.at_clock_mhz"), stored.number("sm.clock_mhz"));
+    assert_eq!(changed.energy_source(), None);
+}

@@ -242,6 +242,7 @@ fn parameters_are_checked_and_stored_like_the_model_s() {
     for name in ["mine", "lru", "l2", "none", "gpu"] {
         assert!(rejected(Mechanism::new(name)).contains("its name is taken"));
     }
+    assert!(rejected(Mechanism::new("other").energy("x", 1.0)).contains("has no such counter"));
     assert!(rejected(Mechanism::new("a.b")).contains("no valid name"));
     assert!(rejected(Mechanism::new("other").flag("x", true, "").counter("x", "")).contains("declares `x` twice"));
     assert!(rejected(Mechanism::new("other").number("x", 3.0, 0.0..=1.0, "")).contains("the default of `x` is 3"));

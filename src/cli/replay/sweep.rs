@@ -59,7 +59,7 @@ pub(super) struct Arguments {
     /// Write the plot here, as SVG, or as PDF if the name ends in .pdf [default: beside the table]
     #[arg(long, value_name = "FILE", help_heading = "Output")]
     plot: Option<PathBuf>,
-    /// Plot this column of the table, such as l2_hit_rate or dram__sectors_read.sum [default: time]
+    /// Plot this column of the table, such as l2_hit_rate, energy_joules or energy_delay_product [default: time]
     #[arg(long, value_name = "COLUMN", help_heading = "Output")]
     metric: Option<String>,
     #[command(flatten)]

@@ -44,6 +44,9 @@ pub(super) fn describe(options: &mut Options, preset_of_trace: &str) -> Result<D
     let architecture = major.map(|major| 10 * major + minor).or(for_occupancy.filter(|&number| number > 0));
     let base = Gpu::preset(architecture.map_or(preset_of_trace, |architecture| Gpu::preset_for(architecture)))?;
     let mut mapping = Mapping { options, base, changes: Vec::new() };
+    if architecture.is_some_and(|architecture| architecture != mapping.base.architecture()) {
+        mapping.set("energy.source", "", "gpgpu_compute_capability_major, since the base has another chip");
+    }
     let clocks = mapping.clocks()?;
     mapping.sms()?;
     mapping.memory(clocks)?;

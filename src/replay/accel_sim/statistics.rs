@@ -10,7 +10,7 @@ use warpline_sim_core::Counter::{self, *};
 use crate::io;
 use crate::io::number::ratio;
 use crate::io::text::printable;
-use crate::report::analysis::{Amounts, Analysis, Rates, SECTOR_BYTES};
+use crate::report::analysis::{Amounts, Analysis, Energy, Rates, SECTOR_BYTES};
 use crate::report::{Ending, Report, Run};
 
 /// The start of the output, from which scripts take the simulator's version.
@@ -114,6 +114,13 @@ impl Statistics {
         self.line("total dram writes", total[DramWriteSectors]);
     }
 
+    fn energy(&mut self, prefix: &str, energy: Option<Energy>) {
+        let figures = Energy::column_names().zip(Energy::columns(energy.as_ref()));
+        for (name, figure) in figures.filter_map(|(name, figure)| Some((name, figure?))) {
+            self.line(&format!("{prefix}{name}"), format_args!("{figure:.6e}"));
+        }
+    }
+
     /// Accel-Sim has no such lines, so sound figures get none either.
     fn doubts<'a>(&mut self, prefix: &str, partial: bool, caveats: impl Iterator<Item = &'a str>) {
         if partial {
@@ -143,6 +150,7 @@ impl Report for Statistics {
         self.total += &kernel.amounts;
         self.execution(kernel);
         self.memory(kernel);
+        self.energy("warpline_", kernel.energy);
         self.host_time(kernel.machine.peaks.clock_mhz);
         self.doubts("warpline_", kernel.result.partial, kernel.result.caveats.iter().map(String::as_str));
         if kernel.result.launch.is_substitute {
@@ -166,6 +174,7 @@ impl Report for Statistics {
         };
         self.text.push('\n');
         self.line("max_total_param_size", run.totals.max_total_param_size);
+        self.energy("warpline_tot_", run.energy());
         self.doubts("warpline_tot_", run.totals.is_partial(), run.totals.caveats().iter().map(String::as_str));
         self.rate("warpline_tot_substitute_share", run.totals.substitute_share().filter(|&share| share > 0.0), "");
         Ok(write!(out, "{}{markers}", self.text)?)

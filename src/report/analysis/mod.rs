@@ -4,6 +4,7 @@ mod activity;
 mod allocations;
 mod amounts;
 mod atomics;
+mod energy;
 mod findings;
 mod flops;
 mod limiter;
@@ -15,6 +16,7 @@ mod waits;
 use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use warpline_parser::{Instruction, SourceLine};
 use warpline_sim_core::{Counter, Gpu, InstructionResult, KernelResult, Peaks, Stall, Stalls};
@@ -22,6 +24,7 @@ use warpline_sim_core::{Counter, Gpu, InstructionResult, KernelResult, Peaks, St
 pub(crate) use self::allocations::{Allocation, Allocations};
 pub(crate) use self::amounts::Amounts;
 pub(crate) use self::atomics::HotAddress;
+pub(crate) use self::energy::{Component, Energy, EnergyModel};
 pub(crate) use self::flops::Flops;
 pub(crate) use self::limiter::Limiter;
 use self::places::Author;
@@ -37,12 +40,14 @@ const INSTRUCTION_BYTES: u64 = 16;
 const LAUNCH_BYTES: u64 = 4 << 10;
 
 /// What the reports measure a kernel against.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Machine {
     pub peaks: Peaks,
     pub sms: f64,
     /// From a launch to the start of its first block, on an idle GPU.
     launch_cycles: f64,
+    /// Absent if the GPU has no measured energies.
+    pub energy_model: Option<Rc<EnergyModel>>,
 }
 
 impl Machine {
@@ -50,7 +55,13 @@ impl Machine {
         let number = |key| gpu.number(key).expect("every GPU has this key");
         let overhead = number("launch.overhead_cycles").max(number("launch.child_overhead_cycles"));
         let launch_cycles = overhead + number("launch.block_latency_cycles");
-        Self { peaks: gpu.peaks(), sms: number("sm.count"), launch_cycles }
+        let energy_model = EnergyModel::of(gpu).map(Rc::new);
+        Self { peaks: gpu.peaks(), sms: number("sm.count"), launch_cycles, energy_model }
+    }
+
+    /// The energy of the board, if that is known, when it does `amounts` in `cycles`.
+    pub(crate) fn energy(&self, amounts: &Amounts, cycles: u64) -> Option<Energy> {
+        self.energy_model.as_ref().map(|model| model.energy(amounts, cycles))
     }
 
     /// How long `cycles` take.
@@ -70,6 +81,7 @@ pub(crate) struct Analysis<'a> {
     pub machine: &'a Machine,
     pub amounts: Amounts,
     pub flops: Flops,
+    pub energy: Option<Energy>,
     allocations: Option<&'a Allocations>,
     /// Of each of its source files.
     authors: OnceCell<Vec<Author>>,
@@ -85,7 +97,8 @@ pub(crate) struct LineCost {
 impl<'a> Analysis<'a> {
     pub(crate) fn new(result: &'a KernelResult, machine: &'a Machine) -> Self {
         let (amounts, flops) = (Amounts::of(result), Flops::of(result));
-        Self { result, machine, amounts, flops, allocations: None, authors: OnceCell::new() }
+        let energy = machine.energy(&amounts, result.cycles);
+        Self { result, machine, amounts, flops, energy, allocations: None, authors: OnceCell::new() }
     }
 
     /// The same, able to say which of `allocations` an address lies in.

@@ -57,6 +57,7 @@ function functionCard(functions, runCycles, choose) {
     numberColumn("Cycles", (group) => total(group, ({ cycles }) => cycles), grouped),
     numberColumn("Share", share, percent),
     { title: "", cell: (group) => track([{ share: share(group) ?? 0 }]), class: "bar" },
+    ...energyColumn((group) => total(group, (kernel) => kernel.energy_joules)),
     numberColumn("IPC per SM", rate(["smsp__inst_executed.sum"], ["sm__cycles_active.sum"]), (ipc) => decimal(ipc, 2)),
     numberColumn("L1 hits", rate(l1("_lookup_hit"), l1("")), percent),
     numberColumn("L2 hits", rate(l2("_lookup_hit"), l2("")), percent),

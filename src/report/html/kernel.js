@@ -201,6 +201,7 @@ function kernelCards(kernel, detail, rooflineView) {
     div("cards", stallCard(kernel), hierarchyCard(kernel), rooflineCard(kernel, rooflineView)),
     detail ? [activityCard(kernel, detail), ...codeCards(kernel, detail)] : card("SASS", "", empty(missing)),
     memoryCard(kernel),
+    energyCard(kernel),
     countersCard(kernel),
   ]
     .flat()

@@ -13,7 +13,7 @@ use serde_json::json;
 use warpline_sim_core::{Counter, Stall, TransferResult};
 
 use self::paths::{FileNames, without_folders};
-use super::analysis::{SECTOR_BYTES, Unit};
+use super::analysis::{Component, SECTOR_BYTES, Unit};
 use super::record::{Detail, KernelRecord};
 use super::source::Sources;
 use super::{Analysis, Gain, Report, Run, SUBSTITUTE_MEANING, page_script, render_page};
@@ -26,11 +26,12 @@ use crate::io::text::{demangle, escape_for_strings};
 const PAGE_BYTES: u64 = 48 << 20;
 const NAME_WIDTH: usize = 64;
 
-const SCRIPTS: [&str; 9] = [
+const SCRIPTS: [&str; 10] = [
     include_str!("setting.js"),
     include_str!("charts.js"),
     include_str!("code.js"),
     include_str!("roofline.js"),
+    include_str!("energy.js"),
     include_str!("kernel.js"),
     include_str!("ranges.js"),
     include_str!("functions.js"),
@@ -101,6 +102,9 @@ impl Html {
             },
             "stalls": stalls,
             "counters": counters,
+            "components": Component::ALL.iter().map(|part| (part.name(), part.title())).collect::<BTreeMap<_, _>>(),
+            "energy": run.energy(),
+            "energy_source": run.gpu.energy_source(),
             "names": self.longest.keys().map(String::as_str).map(spellings).collect::<BTreeMap<_, _>>(),
             "transfers": run.totals.transfer_spans.iter().map(transfer).collect::<Vec<_>>(),
             "gains": run.gains.as_ref().map(|gains| gains.iter().map(gain).collect::<Vec<_>>()),
@@ -148,14 +152,7 @@ impl Report for Html {
                 overlap => run.ranges.overlap_note(),
                 warnings => shown(&warnings),
                 style => minijinja::Value::from_safe_string(include_str!("report.css").to_owned()),
-                facts => [
-                    ["Kernels", &grouped(run.totals.kernels)],
-                    ["Cycles", &grouped(run.totals.cycles)],
-                    ["Time", &scaled(run.machine.seconds(run.totals.cycles), "s")],
-                    ["Elapsed, with the host link", &scaled(run.elapsed_seconds(), "s")],
-                    ["Warp instructions", &grouped(run.warp_instructions())],
-                    ["DRAM traffic", &bytes(run.totals.amounts.dram_bytes())],
-                ],
+                facts => facts(run),
             },
         )?;
         let setting = data_block("setting", &self.setting(run))?;
@@ -163,6 +160,22 @@ impl Report for Html {
         self.data.copy_to(out)?;
         Ok(out.write_all(page_script(&SCRIPTS).as_bytes())?)
     }
+}
+
+/// The figures at the top of the page.
+fn facts(run: &Run) -> Vec<(&'static str, String)> {
+    let mut facts = vec![
+        ("Kernels", grouped(run.totals.kernels)),
+        ("Cycles", grouped(run.totals.cycles)),
+        ("Time", scaled(run.machine.seconds(run.totals.cycles), "s")),
+        ("Elapsed, with the host link", scaled(run.elapsed_seconds(), "s")),
+        ("Warp instructions", grouped(run.warp_instructions())),
+        ("DRAM traffic", bytes(run.totals.amounts.dram_bytes())),
+    ];
+    if let Some(energy) = run.energy() {
+        facts.extend([("Energy", scaled(energy.joules(), "J")), ("Average power", scaled(energy.watts(), "W"))]);
+    }
+    facts
 }
 
 /// `value` in an element that the browser neither runs nor shows. Without a `<`, no name in it can end the element.

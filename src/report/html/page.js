@@ -24,6 +24,7 @@ const kernelTable = new Table(
     ...(hasRanges ? [rangeColumn] : []),
     numberColumn("Cycles", (kernel) => kernel.cycles, grouped),
     numberColumn("Share", (kernel) => ratio(kernel.cycles, runCycles), percent),
+    ...energyColumn((kernel) => kernel.energy_joules),
     numberColumn("Warp instructions", (kernel) => kernel.warp_instructions, grouped),
     numberColumn(
       "IPC per SM",
@@ -94,6 +95,7 @@ const functionList =
 const timeline = timelineCard(chooseKernel);
 const gainList = gains && gainCard(({ id }) => kernelsById.get(id), chooseKernel);
 kernelsCard.before(...[gainList, rangeList?.card, functionList?.card, timeline?.card].filter(Boolean));
+if (setting.energy?.energy_joules > 0) document.querySelector("#kernel").after(runEnergyCard());
 
 if (hasRanges) filter.placeholder = filter.ariaLabel = "Filter by name, range or limiter";
 if (kernels.length > 0) {

@@ -63,6 +63,7 @@ function rangeCard(records, kernelOf, choose) {
     figure("Time", (range) => duration(range.seconds)),
     figure("Share", (range) => percent(range.share)),
     { title: "", cell: (range) => track([{ share: range.share ?? 0 }]), class: "bar" },
+    hasEnergy && figure("Energy", (range) => joules(range.energy_joules)),
     hasSubstitutes && figure("Substitute", (range) => percent(range.substitute_share)),
     { title: "Costliest kernel", cell: (range) => kernelOf(range).short_name, class: "prose" },
   ];

@@ -59,7 +59,11 @@ impl Options {
             ("title", format!("calibrated from {}", base.name())),
             ("checked_against", format!("{} off on the probes that it was calibrated on", percent(after.mean()))),
         ];
-        let gpu = calibration.gpu.with(labels.map(|(key, text)| (key, toml::Value::from(text).to_string())))?;
+        // No probe measures power, and the card need not have the base's chip.
+        let gpu = calibration
+            .gpu
+            .without_energy()
+            .with(labels.map(|(key, text)| (key, toml::Value::from(text).to_string())))?;
         let outcome = Outcome { base, gpu, origins: calibration.origins, before, after };
         output.write(|out| Ok(out.write_all(outcome.description()?.as_bytes())?))?;
         if output.is_stdout() {

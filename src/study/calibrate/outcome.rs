@@ -58,6 +58,9 @@ impl Outcome {
             let origin = self.origins.iter().find(|(key, _)| key.strip_prefix(prefix) == Some(name));
             let source = match origin {
                 _ if prefix.is_empty() => String::new(),
+                _ if (prefix, name.as_str()) == ("energy.", "source") => {
+                    format!("# to get energies, name the card; they are those of {}", printable(self.base.name()))
+                }
                 Some((_, Origin::Measured(by))) => format!("# measured: {by}"),
                 _ => format!("# kept from {}", printable(self.base.name())),
             };

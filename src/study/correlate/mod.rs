@@ -165,7 +165,8 @@ impl Options {
             control_bits: !self.no_control_bits,
         };
         let (name, selection) = (paired.name.clone(), jobs::Selection::default());
-        let job = Job { name, source, gpu: gpu.to_toml(), caveat, options, selection };
+        // Doubts about energy have no place in a comparison of times.
+        let job = Job { name, source, gpu: gpu.without_energy().to_toml(), caveat, options, selection };
         let conditions = Conditions { gpu: gpu.name().to_owned(), options, caveats };
         Ok((Planned { paired, gpu, conditions }, job))
     }

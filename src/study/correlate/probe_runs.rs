@@ -72,7 +72,7 @@ impl ProbeRuns {
         let job = |run: &ProbeRun| Job {
             name: run.paired.name.clone(),
             source: run.source.clone(),
-            gpu: gpu.to_toml(),
+            gpu: gpu.without_energy().to_toml(),
             caveat: None,
             options: jobs::Options { cold: true, one_at_a_time: true, control_bits: true },
             selection: jobs::Selection::default(),

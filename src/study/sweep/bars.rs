@@ -103,7 +103,9 @@ fn subjects(swept: &Swept, grain: Grain, metric: &str) -> Result<Vec<Subject>> {
                 });
                 let (subject, settings) = (&mut subjects[place], axis::combination(points.axes, combination));
                 let place = format!("{} at {}", marked(trace.clone(), &subject.name), axis::describe(&settings));
-                let bar = |value| Bar { value, tooltip: row.tooltip(format!("{place}: {metric} {value:.3}")) };
+                let digits =
+                    |value: f64| if value > 0.0 && value < 0.01 { format!("{value:.2e}") } else { decimal(value, 3) };
+                let bar = |value| Bar { value, tooltip: row.tooltip(format!("{place}: {metric} {}", digits(value))) };
                 subject.bars[combination] = row.figure(metric).map(bar);
                 subject.marks.iter_mut().zip(MARKS).for_each(|(has_it, (.., is_due))| *has_it |= is_due(&row));
             }

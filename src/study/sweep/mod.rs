@@ -27,6 +27,7 @@ use crate::io::number::counted;
 use crate::io::{Output, Outputs, Usage, is_broken_pipe, note};
 use crate::jobs::{self, DEFAULT_STORE, Runner};
 use crate::replay::GpuChoice;
+use crate::report::analysis::Energy;
 
 /// Checking this many points takes long enough that the user is told of it.
 const MANY_POINTS: usize = 1000;
@@ -92,6 +93,9 @@ impl Sweep {
         let mistake = match metric.as_str() {
             "speedup" if !points.baseline.is_given() => "it needs --baseline".to_owned(),
             "elapsed_microseconds" if self.grain == Grain::Function => "only a whole trace has it".to_owned(),
+            _ if Energy::column_names().any(|name| name == *metric) && !has_energies(points)? => {
+                "no GPU of this sweep has measured energies; `replay gpus` lists those that have".to_owned()
+            }
             _ if known.contains(metric) => return Ok(()),
             _ => match closest(metric, known.iter().map(String::as_str)) {
                 Some(meant) => format!("the table has no such total; did you mean `{meant}`?"),
@@ -122,4 +126,14 @@ impl Sweep {
         named().filter(|output| matches!(output, Output::File(_))).for_each(|file| note(format_args!("wrote {file}")));
         Ok(())
     }
+}
+
+/// Whether any point has a GPU whose energy is known.
+fn has_energies(points: &Points) -> Result<bool> {
+    for index in 0..points.count() {
+        if points.get(index)?.chosen.gpu.energy_source().is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

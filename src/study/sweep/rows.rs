@@ -7,7 +7,7 @@ use warpline_sim_core::Counter;
 
 use super::Points;
 use crate::jobs::{Launches, Overview, Results};
-use crate::report::analysis::{Amounts, Machine, Rates};
+use crate::report::analysis::{Amounts, Energy, Machine, Rates};
 use crate::report::substitute_note;
 
 /// The figure that speed-ups are taken from. Cycles of different clocks do not compare.
@@ -29,6 +29,8 @@ pub(super) struct Row {
     /// A trace has the name of the function that takes the most cycles. The doubts include those about the run.
     pub launches: Launches,
     machine: Machine,
+    /// Absent if the GPU has no measured energies.
+    pub energy: Option<Energy>,
     /// Only a trace has these.
     elapsed_cycles: Option<u64>,
     pub substitute_share: Option<f64>,
@@ -38,7 +40,7 @@ pub(super) struct Row {
 
 type Figure = fn(&Row) -> Option<f64>;
 
-/// The figures that are neither a rate nor a counter.
+/// The figures that are no rate, no counter and no energy.
 const FIGURES: [(&str, Figure); 6] = [
     ("speedup", |row| row.speedup),
     ("cycles", |row| Some(row.launches.summary.cycles as f64)),
@@ -69,7 +71,10 @@ impl Row {
     /// The names that [`Row::figure`] takes, apart from those of mechanisms' counters. A longest time has no total.
     pub(super) fn figure_names() -> impl Iterator<Item = String> {
         let named = FIGURES.into_iter().map(|(name, _)| name).chain(Rates::default().named().map(|(name, _)| name));
-        named.map(String::from).chain(Amounts::count_names().filter(|name| name.ends_with(".sum")))
+        named
+            .map(String::from)
+            .chain(Energy::column_names())
+            .chain(Amounts::count_names().filter(|name| name.ends_with(".sum")))
     }
 
     /// The number in the table's column `name`.
@@ -79,6 +84,10 @@ impl Row {
         }
         if let Some((_, rate)) = self.rates().named().find(|&(known, _)| known == name) {
             return rate;
+        }
+        let mut energies = Energy::column_names().zip(Energy::columns(self.energy.as_ref()));
+        if let Some((_, figure)) = energies.find(|(known, _)| known == name) {
+            return figure;
         }
         let mut counts = Amounts::count_names().zip(self.launches.summary.amounts.counts());
         let built_in = counts.find(|(known, _)| known == name).map(|(_, count)| count);
@@ -140,7 +149,16 @@ impl Swept<'_> {
             launches.summary.partial |= totals.is_partial();
             launches.summary.caveats.extend(totals.run_caveats().map(String::from));
             let substitute_share = Some(f64::from(launches.summary.is_substitute));
-            Row { key, launches, machine, elapsed_cycles: None, substitute_share, speedup: None }
+            let energy = machine.energy(&launches.summary.amounts, launches.summary.cycles);
+            Row {
+                key,
+                launches,
+                machine: machine.clone(),
+                energy,
+                elapsed_cycles: None,
+                substitute_share,
+                speedup: None,
+            }
         };
         match grain {
             Grain::Kernel => self.results.kernels(index, |kernel| take(part(kernel.summary.id.to_string(), kernel))),
@@ -154,7 +172,8 @@ impl Swept<'_> {
                 (all.cycles, all.amounts) = (totals.cycles, totals.amounts.clone());
                 (all.partial, all.caveats) = (totals.is_partial(), totals.caveats());
                 let (elapsed_cycles, substitute_share) = (Some(totals.elapsed_cycles), totals.substitute_share());
-                take(Row { key: String::new(), launches, machine, elapsed_cycles, substitute_share, speedup: None })
+                let (key, energy) = (String::new(), totals.energy(&machine));
+                take(Row { key, launches, machine, energy, elapsed_cycles, substitute_share, speedup: None })
             }
         }
     }

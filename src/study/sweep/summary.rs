@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::{Grain, Row, Swept, axis};
 use crate::io::Table;
 use crate::io::names::ShortNames;
-use crate::io::number::{decimal, grouped, percent};
+use crate::io::number::{decimal, grouped, percent, scaled};
 use crate::io::text::printable;
 use crate::report::{SUBSTITUTE_MEANING, doubt_mark, marked};
 
@@ -16,7 +16,7 @@ use crate::report::{SUBSTITUTE_MEANING, doubt_mark, marked};
 const LISTED_POINTS: usize = 1000;
 const FUNCTION_CHARACTERS: usize = 40;
 
-/// Each row's time and speed-up, their means, and then the caveats. Without a baseline, a speed-up is over the first
+/// Each row's time, speed-up and energy, their means, and then the caveats. Without a baseline, a speed-up is over the first
 /// point of its trace that finished.
 pub(super) fn write(swept: &Swept, grain: Grain, out: &mut dyn Write) -> Result<()> {
     let mut summary = Summary::new(swept, grain);
@@ -48,7 +48,14 @@ impl<'a> Summary<'a> {
         let keys: Vec<_> = axes.iter().map(|axis| format!(">{}", axis.key)).collect();
         let mut headings = vec!["trace"];
         headings.extend((grain == Grain::Function).then_some("function"));
-        headings.extend(keys.iter().map(String::as_str).chain([">cycles", ">µs", ">IPC per SM", ">speed-up"]));
+        headings.extend(keys.iter().map(String::as_str).chain([
+            ">cycles",
+            ">µs",
+            ">IPC per SM",
+            ">speed-up",
+            ">energy",
+            ">W",
+        ]));
         headings.extend(shows_elapsed.then_some(">elapsed µs").into_iter().chain(["limiter", ""]));
         let notes =
             Vec::from_iter(baseline.is_given().then(|| format!("speed-ups are over {}", baseline.describe(axes))));
@@ -92,6 +99,8 @@ impl<'a> Summary<'a> {
         let summary = &row.launches.summary;
         let (time, ipc) = (decimal(row.microseconds(), 2), decimal(row.rates().ipc_per_sm, 2));
         let mut cells = vec![grouped(summary.cycles), time, ipc, decimal(row.speedup, 3)];
+        cells.push(scaled(row.energy.map(|energy| energy.joules()), "J"));
+        cells.push(decimal(row.energy.and_then(|energy| energy.watts()), 0));
         cells.extend(self.shows_elapsed.then(|| decimal(row.elapsed_microseconds(), 2)));
         cells.push(row.launches.limiter().to_owned());
         let share = row.substitute_share.filter(|&share| share > 0.0);

@@ -9,7 +9,7 @@ use super::axis::GPU;
 use super::{Grain, Point, Row, Swept};
 use crate::io::number::decimal;
 use crate::io::text::{csv_text, short_name};
-use crate::report::analysis::{Amounts, Rates};
+use crate::report::analysis::{Amounts, Energy, Rates};
 use crate::report::caveats_field;
 
 /// The rates that come before the counters. The others follow them.
@@ -114,6 +114,9 @@ fn columns(swept: &Swept, grain: Grain, is_sampled: bool) -> Vec<(String, Field)
         add(name, !HIT_RATES.contains(&name), Box::new(move |cells| exact(cells.rates[at].1)));
     }
 
+    for (at, name) in Energy::column_names().enumerate() {
+        add(&name, true, Box::new(move |cells| exact(Energy::columns(cells.row.energy.as_ref()).nth(at).flatten())));
+    }
     add("elapsed_microseconds", is_trace, of_row(|row| decimal(row.elapsed_microseconds(), 3)));
     add("substitute_share", is_trace, of_row(|row| exact(row.substitute_share)));
     add("substitute", !is_trace, of_row(|row| row.launches.summary.is_substitute.to_string()));
