@@ -51,8 +51,8 @@ impl RunEstimate {
         (low < high).then(|| {
             let (share, low, high) = (percent(self.timed_share), grouped(low), grouped(high));
             format!(
-                "the cycles, counters and energy of the run are estimates, from {share} of its instructions; the 95% interval \
-                 of its cycles is {low} to {high}"
+                "the cycles, counters and energy of the run are estimates, from {share} of its instructions; the 95% \
+                 interval of its cycles is {low} to {high}"
             )
         })
     }
