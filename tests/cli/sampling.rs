@@ -72,6 +72,13 @@ fn a_grid_whose_later_blocks_do_more_is_estimated_from_some_of_its_waves() {
 }
 
 #[test]
+fn a_grid_whose_waves_write_parts_of_the_same_lines_is_replayed_whole() {
+    let sampled = results(&capture(&[], ["halves", "3"]).path(), &["--set=sm.count=4", "--sample"]);
+    assert!(sampled["warp_instructions"].as_u64() > Some(2_500_000), "{}", sampled["warp_instructions"]);
+    assert!(sampled["cycles_low"] == sampled["cycles_high"] && !is_estimated(&kernels(&sampled)[0]));
+}
+
+#[test]
 fn a_sampled_capture_keeps_what_the_estimate_needs() {
     let [whole, part] = [&[][..], &["--sample"]].map(|options| capture(options, ["unequal_grids", "20"]));
     let blocks = |capture: &Capture| capture.kernels().iter().map(|kernel| kernel.blocks.count()).sum::<u64>();

@@ -24,6 +24,12 @@ __global__ void growing(const float* rows, float* sums) {
     sums[(blockIdx.x * THREADS + threadIdx.x) % ELEMENTS] = sum;
 }
 
+// Each block writes half of each of its lines, and a block far from it writes the other half.
+__global__ void halves(float* to) {
+    const int half = gridDim.x / 2, line = blockIdx.x % half * (THREADS / 16) + threadIdx.x / 16;
+    to[(line * 32 + blockIdx.x / half * 16 + threadIdx.x % 16) % ELEMENTS] = churn(line, 64);
+}
+
 int main(int argc, char** argv) {
     const std::string mode = argc > 2 ? argv[1] : "";
     const int scale = argc > 2 ? atoi(argv[2]) : 0;
@@ -39,12 +45,14 @@ int main(int argc, char** argv) {
             relax<<<96, THREADS>>>(a, b, int(std::pow(600, random())));
     } else if (mode == "growing") {
         growing<<<700 * scale, THREADS>>>(a, b);
+    } else if (mode == "halves") {
+        halves<<<800 * scale, THREADS>>>(b);
     } else if (mode == "two_streams") {
         cudaStream_t streams[2];
         for (cudaStream_t& stream : streams) cudaStreamCreate(&stream);
         for (int launch = 0; launch < 20 * scale; launch++) relax<<<16, THREADS, 0, streams[launch % 2]>>>(a, b, 200);
     } else {
-        return fprintf(stderr, "usage: long_runs unequal_grids|unequal_loops|growing|two_streams SCALE\n"), 2;
+        return fprintf(stderr, "usage: long_runs unequal_grids|unequal_loops|growing|halves|two_streams SCALE\n"), 2;
     }
     return cudaDeviceSynchronize();
 }

@@ -1,11 +1,17 @@
-//! A first pass over the launches, which reads none of their blocks.
+//! A first pass over the launches. Of their blocks it reads only one wave for each function that has a large grid.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 
-use warpline_parser::{Command, Kernel, Result, Trace};
+use warpline_parser::{Command, Kernel, Result, Touched, Trace, scan_touched};
 use warpline_sim_core::Gpu;
 use warpline_tracer::sample::{Overlap, choose_waves, has_independent_waves, probes};
+
+use super::warmth::{L2, LINE_BYTES};
+
+/// Waves depend on each other if they leave one line in this many partly written.
+const LINES_PER_PARTIAL: u64 = 8;
 
 /// What is known of a launch before anything is timed.
 pub(super) struct Facts {
@@ -36,13 +42,14 @@ pub(super) fn survey(trace: Trace, gpu: &Gpu, one_at_a_time: bool) -> Result<Vec
     let (mut launches, mut functions) = (Vec::<Facts>::new(), HashMap::new());
     // The launches from this one on may still run, and have not been found to overlap.
     let (mut overlap, mut first_pending) = (Overlap::default(), 0);
+    let mut completes_lines = HashMap::new();
     let sms = u64::from(gpu.device_properties().sms);
     for command in trace {
         let command = command?;
         if let Command::Launch(kernel @ Kernel { launch, code, blocks }) = &command {
             let (threads, next) = (launch.block.volume() as u32, functions.len());
             let key = (code.name.clone(), code.instructions.len(), launch.block, launch.cluster, launch.shared_bytes);
-            let &mut (function, has_independent_waves) =
+            let &mut (function, mut has_independent_waves) =
                 functions.entry(key).or_insert_with(|| (next, has_independent_waves(launch, code)));
             let per_sm = gpu.blocks_per_sm_with_carveout(
                 threads,
@@ -53,11 +60,18 @@ pub(super) fn survey(trace: Trace, gpu: &Gpu, one_at_a_time: bool) -> Result<Vec
             let overlaps_the_last = launch.parent.is_some() || launch.is_programmatic;
             launches.last_mut().into_iter().for_each(|last| last.is_entangled |= overlaps_the_last);
             let is_sampled = launch.sampled_from.is_some();
+            let wave = (sms * u64::from(per_sm)).max(1);
+            if has_independent_waves && !is_sampled && choose_waves(blocks.count(), wave, 0.0).is_some() {
+                has_independent_waves = match completes_lines.entry(function) {
+                    Entry::Occupied(known) => *known.get(),
+                    Entry::Vacant(new) => *new.insert(a_wave_completes_its_lines(kernel, wave, L2::of(gpu).bytes)?),
+                };
+            }
             launches.push(Facts {
                 function,
                 blocks: launch.grid.volume(),
                 warp_instructions: kernel.unsampled_warp_instructions(),
-                wave: (sms * u64::from(per_sm)).max(1),
+                wave,
                 has_independent_waves,
                 is_sampled,
                 can_be_timed: !is_sampled || blocks.count() > probes(launch.grid.volume()).len() as u64,
@@ -73,4 +87,14 @@ pub(super) fn survey(trace: Trace, gpu: &Gpu, one_at_a_time: bool) -> Result<Vec
         }
     }
     Ok(launches)
+}
+
+/// Whether the wave in the middle of a grid writes most of its lines whole. If other waves write the rest, as in a transpose
+/// with small tiles, the time depends on the order in which L2 writes them back, which no sample of waves reproduces.
+fn a_wave_completes_its_lines(kernel: &Kernel, wave: u64, l2_bytes: u64) -> Result<bool> {
+    let middle = kernel.blocks.count() / wave / 2 * wave;
+    let ranges = scan_touched(kernel, middle..middle + wave, wave, l2_bytes)?;
+    let is_partial = |range: &&Touched| range.written && !(range.address | range.bytes).is_multiple_of(LINE_BYTES);
+    let lines = ranges.iter().map(|range| range.bytes.div_ceil(LINE_BYTES)).sum::<u64>();
+    Ok(ranges.iter().filter(is_partial).count() as u64 * LINES_PER_PARTIAL <= lines)
 }

@@ -8,7 +8,7 @@ use warpline_tracer::sample::probes;
 
 /// Arrays are gone through side by side, in pieces of about this size. It is far below what one wave moves.
 const PIECE_BYTES: u64 = 64 << 10;
-const LINE_BYTES: u64 = 128;
+pub(super) const LINE_BYTES: u64 = 128;
 const MOST_COMMANDS: usize = 1024;
 /// A probe decodes the blocks that are stored with it too, which is at most about this many warp instructions.
 const COST_OF_PROBES: u64 = 200_000;

@@ -60,7 +60,9 @@ impl Waves {
         let Some(chosen) = chosen else { return Ok(None) };
         let (mut stretches, mut first) = (Vec::<Stretch>::new(), 0);
         for recorded in chosen {
-            let gap = |last: &Stretch| end_of_gap(kernel, last.recorded.end - 1..recorded.start, facts.wave, l2_bytes);
+            // A guess may be wrong, so once it has filled L2, it leaves half to the blocks that are still running.
+            let room = if facts.is_sampled && stretches.len() > 1 { l2_bytes / 2 } else { l2_bytes };
+            let gap = |last: &Stretch| end_of_gap(kernel, last.recorded.end - 1..recorded.start, facts.wave, room);
             let skipped_before = stretches.last().map(gap).transpose()?.unwrap_or_default();
             stretches.push(Stretch { recorded, first, skipped_before, warp_instructions: Arc::default() });
             first += stretches[stretches.len() - 1].blocks();
