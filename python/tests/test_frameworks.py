@@ -42,7 +42,11 @@ def test_triton_kernels_match_the_host(trace, gpu):
     kernels = replay_passing(trace(PROGRAMS / "triton_kernels.py", options=["--gpu", gpu]))
     trials, others = ([kernel["name"] for kernel in kernels if kernel["ranges"] == path] for path in ["do_bench", ""])
     assert (trials, others) == (["gemm"] * 4, ["softmax", "gemm", "gemm_by_descriptors", "attention"])
-    assert not any(kernel["caveats"] for kernel in kernels)
+    # Only the energy of tensor cores is in doubt.
+    for kernel in kernels:
+        assert kernel["energy_joules"] > 0
+        assert ("tensor cores" in kernel["caveats"]) == (kernel["warpline__tensor_work.sum"] > 0)
+        assert all(caveat.startswith("its energy") for caveat in filter(None, kernel["caveats"].split(" | ")))
 
 
 def test_cupy_and_numba_match_the_host(trace):

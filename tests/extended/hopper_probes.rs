@@ -82,7 +82,8 @@ fn slopes(name: &str) -> Vec<(String, f64)> {
     let program = Cuda13.nvcc(&format!("trace-samples/probes/{name}.cu"), &["-gencode=arch=compute_90a,code=sm_90a"]);
     let capture = Capture::new(&mut Cuda13.trace(), &program, &[]);
     assert_eq!(capture.status, Some(0), "{}", capture.stderr);
-    let result = Folder::empty().json(&format!("{} --cold {CLOCKS}", capture.path().display()));
+    // Without energies, any caveat is one about time.
+    let result = Folder::empty().json(&format!("{} --cold {CLOCKS} --set energy.source=", capture.path().display()));
     assert_eq!(items(&result["caveats"]).len(), 0, "{}", result["caveats"]);
     let kernels = items(&result["kernels"]);
     let cycles = kernels.iter().map(|kernel| kernel["counters"]["sm__cycles_active.max"].as_f64().unwrap());
