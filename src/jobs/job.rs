@@ -7,13 +7,13 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use warpline_parser::Trace;
-use warpline_sim_core::{KernelResult, Mechanisms, Simulator};
+use warpline_sim_core::{Mechanisms, Simulator};
 use warpline_tracer::LaunchRanges;
 
 use super::store::Entry;
 use super::{Fingerprint, Launches, Overview, Source, Store, Stored};
 use crate::replay::{Listener, Sample, keep_l2_warm, replay};
-use crate::report::analysis::Machine;
+use crate::report::analysis::{Analysis, Machine};
 
 /// What changes a result, besides the trace and the GPU.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -76,7 +76,7 @@ impl Job {
         let simulator = Simulator::new(gpu.clone()).threads(threads);
         let simulator = simulator.cold(cold).one_at_a_time(one_at_a_time).control_bits(control_bits);
         let (entry, machine) = (Entry::new(self.key()?), Machine::of(&gpu));
-        let mut recorder = Recorder { entry, machine, functions: Vec::new(), places: HashMap::new() };
+        let mut recorder = Recorder { entry, functions: Vec::new(), places: HashMap::new() };
         let mut totals = self.source.read(|trace| {
             let mut trace = self.selection.apply(trace)?;
             let open = || self.selection.apply(Trace::open(&self.source.path)?);
@@ -84,7 +84,7 @@ impl Job {
             if !cold {
                 keep_l2_warm(&mut trace, &gpu);
             }
-            replay(&simulator, trace, sample, None, &mut recorder)
+            replay(&simulator, &machine, trace, sample, None, &mut recorder)
         })?;
         self.caveat.iter().for_each(|caveat| totals.add_caveat(caveat.clone()));
         store.save(recorder.entry, &Overview { totals, functions: recorder.functions })
@@ -94,19 +94,14 @@ impl Job {
 /// Writes each launch to the store's entry, and sums the launches of each function.
 struct Recorder {
     entry: Entry,
-    machine: Machine,
     functions: Vec<Launches>,
     /// Where each name stands in `functions`.
     places: HashMap<String, usize>,
 }
 
 impl Listener for Recorder {
-    fn machine(&self) -> &Machine {
-        &self.machine
-    }
-
-    fn kernel(&mut self, result: &KernelResult) -> Result<()> {
-        let launch = Launches::of(result, &self.machine);
+    fn kernel(&mut self, kernel: Analysis) -> Result<()> {
+        let launch = Launches::of(&kernel);
         self.entry.add(&launch)?;
         match self.places.get(&launch.summary.name) {
             Some(&place) => self.functions[place].add(&launch),

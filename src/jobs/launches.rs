@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use warpline_sim_core::KernelResult;
 
-use crate::report::analysis::{Analysis, Machine};
+use crate::report::analysis::Analysis;
 use crate::report::{KernelSummary, Totals};
 
 /// Launches that are summed keep this many different caveats.
@@ -31,12 +30,13 @@ pub(crate) struct Launches {
 }
 
 impl Launches {
-    pub(super) fn of(result: &KernelResult, machine: &Machine) -> Self {
+    pub(super) fn of(kernel: &Analysis) -> Self {
+        let result = kernel.result;
         Self {
             count: 1,
-            summary: KernelSummary::of(result),
+            summary: KernelSummary::of(result, kernel.amounts.clone()),
             cycle_bounds: result.cycle_bounds,
-            cycles_by_limiter: [(Analysis::new(result, machine).limiter().name.to_owned(), result.cycles)].into(),
+            cycles_by_limiter: [(kernel.limiter().name.to_owned(), result.cycles)].into(),
         }
     }
 

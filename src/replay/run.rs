@@ -7,16 +7,13 @@ use warpline_parser::{Launch, Trace, Warnings};
 use warpline_sim_core::{Counter, End, Gpu, KernelResult, Observer, Progress, Simulator, TransferResult};
 
 use super::Sample;
-use crate::report::analysis::{Amounts, Machine};
+use crate::report::analysis::{Analysis, Machine};
 use crate::report::{Ending, Totals};
 
 /// Hears from a replay while it runs.
 pub(crate) trait Listener {
-    /// What it measures kernels against.
-    fn machine(&self) -> &Machine;
-
     /// Takes the next kernel, in launch order. An error ends the replay.
-    fn kernel(&mut self, result: &KernelResult) -> Result<()>;
+    fn kernel(&mut self, kernel: Analysis) -> Result<()>;
 
     /// Takes a warning of the trace's reader or of the model.
     fn warning(&mut self, _message: &str) {}
@@ -44,6 +41,7 @@ pub(crate) fn keep_l2_warm(trace: &mut Trace, gpu: &Gpu) {
 /// Replays `trace`, or a `sample` of it, and stops early after the kernel that reaches `max_thread_instructions`.
 pub(crate) fn replay(
     simulator: &Simulator,
+    machine: &Machine,
     mut trace: Trace,
     sample: Option<Sample>,
     max_thread_instructions: Option<u64>,
@@ -51,6 +49,7 @@ pub(crate) fn replay(
 ) -> Result<Totals> {
     let mut relay = Relay {
         listener,
+        machine,
         warnings: trace.warnings(),
         totals: Totals::default(),
         max_thread_instructions: max_thread_instructions.unwrap_or(u64::MAX),
@@ -88,7 +87,6 @@ pub(crate) fn replay(
         estimate.caveat().into_iter().for_each(|caveat| totals.add_caveat(caveat));
     }
     // Kernels that overlap can together draw more than any one of them.
-    let machine = relay.listener.machine();
     if let Some((model, energy)) = machine.energy_model.as_ref().zip(totals.energy(machine)) {
         model.limit_caveat(&energy).into_iter().for_each(|caveat| totals.add_new_caveat(caveat));
     }
@@ -98,6 +96,7 @@ pub(crate) fn replay(
 
 struct Relay<'a> {
     listener: &'a mut dyn Listener,
+    machine: &'a Machine,
     warnings: Warnings,
     totals: Totals,
     max_thread_instructions: u64,
@@ -123,13 +122,10 @@ impl Observer for Relay<'_> {
         if self.has_enough() {
             self.has_left_out_kernels = true;
         } else if self.failure.is_none() {
-            let amounts = Amounts::of(&result);
-            if let Some(model) = &self.listener.machine().energy_model {
-                result.caveats.extend(model.caveats(&amounts, result.cycles));
-            }
-            self.totals.add(&result, &amounts);
-            self.has_partial_kernels |= result.partial;
-            self.failure = self.listener.kernel(&result).err();
+            let kernel = Analysis::new(&mut result, self.machine);
+            self.totals.add(&kernel);
+            self.has_partial_kernels |= kernel.result.partial;
+            self.failure = self.listener.kernel(kernel).err();
         }
     }
 

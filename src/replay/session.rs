@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use warpline_parser::Trace;
-use warpline_sim_core::{KernelResult, Progress, Simulator};
+use warpline_sim_core::{Progress, Simulator};
 
 use super::progress::Meter;
 use super::what_if::{Candidates, Setting};
@@ -118,7 +118,6 @@ impl Session<'_> {
         let known_size = self.sample.as_ref().map(Sample::timed_warp_instructions).or(known_size);
         let mut watcher = Watcher {
             reports: options.reports(&[self.trace.files(), &self.gpu_files].concat(), summary)?,
-            machine: Machine::of(&gpu),
             ranges: Ranges::new(),
             allocations: Allocations::of(&mut self.trace),
             candidates: options.what_if.then(Candidates::default),
@@ -126,8 +125,15 @@ impl Session<'_> {
             meter: Meter::new(self.kernels, known_size),
             interrupt: Interrupt::catch(),
         };
-        let mut totals =
-            super::replay(&simulator, self.trace, self.sample, self.limits.thread_instructions, &mut watcher)?;
+        let machine = Machine::of(&gpu);
+        let mut totals = super::replay(
+            &simulator,
+            &machine,
+            self.trace,
+            self.sample,
+            self.limits.thread_instructions,
+            &mut watcher,
+        )?;
         watcher.meter.clear();
         for caveat in caveat.into_iter().chain(self.caveats) {
             io::warn(&caveat);
@@ -151,7 +157,7 @@ impl Session<'_> {
             (warning.is_none() || !gains.is_empty()).then_some(gains)
         });
 
-        let (trace, machine, host_time) = (self.path.display().to_string(), watcher.machine, self.started.elapsed());
+        let (trace, host_time) = (self.path.display().to_string(), self.started.elapsed());
         let run = Run { trace, gpu, gpu_notes, machine, cold, totals, ranges: watcher.ranges, gains, host_time };
         let mut outputs = Outputs::default();
         for (output, report) in &mut watcher.reports {
@@ -165,7 +171,6 @@ impl Session<'_> {
 /// Passes what the simulator says on to the reports and to the user.
 struct Watcher {
     reports: Reports,
-    machine: Machine,
     ranges: Ranges,
     allocations: Allocations,
     candidates: Option<Candidates>,
@@ -175,13 +180,9 @@ struct Watcher {
 }
 
 impl Listener for Watcher {
-    fn machine(&self) -> &Machine {
-        &self.machine
-    }
-
-    fn kernel(&mut self, result: &KernelResult) -> Result<()> {
-        self.allocations.advance_to(result.launch.id);
-        let kernel = Analysis::new(result, &self.machine).with_allocations(&self.allocations);
+    fn kernel(&mut self, kernel: Analysis) -> Result<()> {
+        self.allocations.advance_to(kernel.result.launch.id);
+        let kernel = kernel.with_allocations(&self.allocations);
         self.ranges.add(&kernel);
         self.candidates.iter_mut().for_each(|candidates| candidates.add(&kernel));
         if self.reports.iter().any(|(_, report)| report.prints_as_it_goes()) {

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use warpline_parser::Dim3;
 use warpline_sim_core::{Counter, KernelResult, TransferResult};
 
-use super::analysis::{Amounts, Energy, Machine};
+use super::analysis::{Amounts, Analysis, Energy, Machine};
 use super::caveats::KernelCaveats;
 use super::substitute_note;
 use super::transfers::Transfers;
@@ -46,8 +46,7 @@ pub(crate) struct Totals {
 }
 
 impl Totals {
-    /// Takes a kernel, whose sums are `amounts`.
-    pub(crate) fn add(&mut self, kernel: &KernelResult, amounts: &Amounts) {
+    pub(crate) fn add(&mut self, Analysis { result: kernel, amounts, .. }: &Analysis) {
         self.kernels += 1;
         self.cycles = self.cycles.max(kernel.start_cycle + kernel.cycles);
         self.elapsed_cycles = self.elapsed_cycles.max(kernel.elapsed_start_cycle.saturating_add(kernel.cycles));
@@ -150,7 +149,7 @@ pub(crate) struct KernelSummary {
 }
 
 impl KernelSummary {
-    pub(crate) fn of(kernel: &KernelResult) -> Self {
+    pub(crate) fn of(kernel: &KernelResult, amounts: Amounts) -> Self {
         let dimensions = |shape: Dim3| [shape.x, shape.y, shape.z].map(u64::from);
         Self {
             id: kernel.launch.id,
@@ -160,7 +159,7 @@ impl KernelSummary {
             is_child: kernel.launch.parent.is_some(),
             is_substitute: kernel.launch.is_substitute,
             cycles: kernel.cycles,
-            amounts: Amounts::of(kernel),
+            amounts,
             partial: kernel.partial,
             caveats: kernel.caveats.clone(),
         }

@@ -189,12 +189,12 @@ impl EnergyModel {
         })
     }
 
-    /// Why the figures of a kernel that does `amounts` in `cycles` may be wrong.
-    pub(crate) fn caveats(&self, amounts: &Amounts, cycles: u64) -> impl Iterator<Item = String> + use<> {
+    /// Why the figures of a kernel that does `amounts` with `energy` may be wrong.
+    pub(crate) fn caveats(&self, amounts: &Amounts, energy: &Energy) -> impl Iterator<Item = String> + use<> {
         const TENSOR: &str = "its energy depends on the values that its tensor cores multiply, which the trace lacks; \
              the model takes random values, and with zeros those cores need about half as much";
         let tensor = (amounts.counters[TensorWork] > 0).then(|| TENSOR.to_owned());
-        self.limit_caveat(&self.energy(amounts, cycles)).into_iter().chain(tensor)
+        self.limit_caveat(energy).into_iter().chain(tensor)
     }
 }
 

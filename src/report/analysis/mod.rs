@@ -95,9 +95,13 @@ pub(crate) struct LineCost {
 }
 
 impl<'a> Analysis<'a> {
-    pub(crate) fn new(result: &'a KernelResult, machine: &'a Machine) -> Self {
+    /// Also adds the doubts about its energy to the caveats of `result`.
+    pub(crate) fn new(result: &'a mut KernelResult, machine: &'a Machine) -> Self {
         let (amounts, flops) = (Amounts::of(result), Flops::of(result));
         let energy = machine.energy(&amounts, result.cycles);
+        if let Some((model, energy)) = machine.energy_model.as_ref().zip(energy.as_ref()) {
+            result.caveats.extend(model.caveats(&amounts, energy));
+        }
         Self { result, machine, amounts, flops, energy, allocations: None, authors: OnceCell::new() }
     }
 
