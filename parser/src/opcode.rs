@@ -99,7 +99,7 @@ pub struct Opcode<'a> {
 impl<'a> Opcode<'a> {
     /// Interprets an opcode with its modifiers, such as `LDG.E.64`.
     pub fn parse(text: &'a str) -> Self {
-        let mnemonic = text.split('.').next().unwrap_or(text);
+        let mnemonic = parts(text).next().unwrap_or(text);
         let (class, space) = look_up(mnemonic);
         let mut opcode = Self { text, mnemonic, class, space };
         if class == Class::IntegerMultiply && (opcode.has("WIDE") || opcode.has("HI")) {
@@ -112,7 +112,7 @@ impl<'a> Opcode<'a> {
 
     /// The parts after the mnemonic.
     pub fn modifiers(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.text.split('.').skip(1)
+        parts(self.text).skip(1)
     }
 
     /// Whether `modifier` is among them.
@@ -158,6 +158,13 @@ impl<'a> Opcode<'a> {
             _ => volume,
         })
     }
+}
+
+/// A list of separators is searched for character by character, which in such short text is several times as fast as
+/// the search for a single one.
+#[inline]
+fn parts(text: &str) -> impl Iterator<Item = &str> {
+    text.split(['.'])
 }
 
 fn look_up(mnemonic: &str) -> (Class, Option<Space>) {

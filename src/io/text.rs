@@ -24,6 +24,10 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
 
 /// A JSON or TOML `document` with `\uXXXX` for the control characters that those formats let stand in a string.
 pub(crate) fn escape_for_strings(document: &str) -> Cow<'_, str> {
+    // Documents are long, and a test of every byte without an early exit becomes vector instructions.
+    if document.bytes().fold(true, |is_plain, byte| is_plain & matches!(byte, b' '..=b'~' | b'\n')) {
+        return document.into();
+    }
     spell_out(document, |c| c != '\n' && is_control(c), |c| format!("\\u{:04x}", u32::from(c)))
 }
 

@@ -90,6 +90,18 @@ impl MemorySystem {
     /// Takes `bytes` from each of the addresses in `sides` through L2, side by side. If they `contend`, they also queue
     /// in DRAM.
     pub fn pass(&mut self, sides: &[(u64, Touch)], bytes: u64, contend: bool) {
+        let at = contend.then_some(self.now);
+        self.start_passing(sides, bytes, at);
+        (0..self.passing.len()).for_each(|stripe| self.touch_passing(stripe, at));
+        if contend {
+            let Group { units, wake, .. } = &mut self.stripes;
+            units.iter().zip(wake).for_each(|(stripe, wake)| *wake = stripe.next_event());
+        }
+    }
+
+    /// The same, but the last lines are left in `passing`. They contend if they have a time.
+    fn start_passing(&mut self, sides: &[(u64, Touch)], bytes: u64, at: Option<Cycle>) {
+        let contend = at.is_some();
         let fills =
             if matches!(sides, [(_, Touch::Uncached { .. }), ..]) { FILLS_OF_UNCACHED } else { FILLS_TO_FORGET };
         let kept = if contend { bytes } else { bytes.min(fills * self.l2_bytes / sides.len() as u64) };
@@ -103,7 +115,6 @@ impl MemorySystem {
         if self.may_defer && is_copy && !contend && kept >= LEAST_DEFERRED_BYTES {
             return self.stripes.units.iter_mut().for_each(|stripe| stripe.defer(&sides));
         }
-        let at = contend.then_some(self.now);
         for offset in 0..sides.iter().map(|side| side.lines).max().unwrap_or(0) {
             for side in sides.iter().filter(|side| offset < side.lines) {
                 let line = Line(side.first.0 + offset);
@@ -113,11 +124,6 @@ impl MemorySystem {
                     self.touch_passing(stripe, at);
                 }
             }
-        }
-        (0..self.passing.len()).for_each(|stripe| self.touch_passing(stripe, at));
-        if contend {
-            let Group { units, wake, .. } = &mut self.stripes;
-            units.iter().zip(wake).for_each(|(stripe, wake)| *wake = stripe.next_event());
         }
     }
 
@@ -139,8 +145,10 @@ impl MemorySystem {
         };
         let first = touched.iter().rposition(is_forgotten).map_or(0, |forgotten| forgotten + 1);
         for &Touched { address, bytes, written } in &touched[first..] {
-            self.pass(&[(address, Touch::Skipped { write: written, readers })], bytes, false);
+            self.start_passing(&[(address, Touch::Skipped { write: written, readers })], bytes, None);
         }
+        // The ranges are many and small, so a stripe takes its lines of several at once.
+        (0..self.passing.len()).for_each(|stripe| self.touch_passing(stripe, None));
     }
 
     /// How many more requests the copy engines may send to DRAM. They may fill its queues, and beyond that have as many

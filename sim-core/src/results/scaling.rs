@@ -9,7 +9,12 @@ impl KernelResult {
     pub fn scaled_to(mut self, warp_instructions: u64, cycles: u64) -> Self {
         let work = warp_instructions as f64 / self.counters[Counter::WarpInstructions].max(1) as f64;
         let time = cycles.saturating_sub(self.launch_cycles) as f64 / (self.cycles - self.launch_cycles).max(1) as f64;
-        let scale = |count: &mut u64, factor: f64| *count = (*count as f64 * factor).round() as u64;
+        let scale = |count: &mut u64, factor: f64| {
+            // Most are zero, and rounding is a call.
+            if *count != 0 {
+                *count = (*count as f64 * factor).round() as u64;
+            }
+        };
 
         packed::counts(&mut self).for_each(|count| scale(count, work));
         let memory = &mut self.memory;

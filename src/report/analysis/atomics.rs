@@ -1,7 +1,7 @@
 //! Contention on atomics: whether there is any, and for which addresses.
 
 use serde::Serialize;
-use warpline_parser::{Class, Opcode};
+use warpline_parser::Class;
 use warpline_sim_core::{Counter, HotAtomics, InstructionResult, Stall};
 
 use super::limiter::{Limiter, SATURATED};
@@ -88,8 +88,8 @@ impl Analysis<'_> {
     }
 
     pub(super) fn atomics(&self) -> impl Iterator<Item = &InstructionResult> {
-        self.result.instructions.iter().filter(|cost| {
-            matches!(Opcode::parse(&self.instruction(cost).opcode).class, Class::Atomic | Class::Reduction)
-        })
+        self.costs()
+            .filter(|(_, opcode)| matches!(opcode.class, Class::Atomic | Class::Reduction))
+            .map(|(cost, _)| cost)
     }
 }

@@ -2,7 +2,9 @@
 
 use serde::Serialize;
 use warpline_parser::{Class, Instruction, Opcode, WARP_SIZE};
-use warpline_sim_core::{KernelResult, Stall};
+use warpline_sim_core::{InstructionResult, Stall};
+
+use super::Step;
 
 /// Operations, a multiply-add counting as two.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
@@ -28,11 +30,10 @@ pub(super) struct PipeInstructions {
 }
 
 impl Flops {
-    pub(super) fn of(kernel: &KernelResult) -> Self {
+    pub(super) fn of(costs: &[InstructionResult], code: &[Step]) -> Self {
         let mut flops = Self::default();
-        for cost in &kernel.instructions {
-            let instruction = &kernel.code.instructions[cost.index as usize];
-            let (opcode, pipes) = (Opcode::parse(&instruction.opcode), &mut flops.instructions);
+        for (cost, &(instruction, opcode)) in costs.iter().zip(code) {
+            let pipes = &mut flops.instructions;
             let (operations, instructions) = match opcode.class {
                 Class::Fp32 => (&mut flops.fp32, &mut pipes.fp32),
                 Class::Fp64 => (&mut flops.fp64, &mut pipes.fp64),

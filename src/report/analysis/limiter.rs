@@ -177,8 +177,8 @@ impl Analysis<'_> {
         weight: fn(&InstructionResult) -> u64,
     ) -> Option<&'static str> {
         let mut weights = BTreeMap::<_, u64>::new();
-        for cost in self.result.instructions.iter().filter(|cost| weight(cost) > 0) {
-            if let Some(name) = name_of(Opcode::parse(&self.instruction(cost).opcode)) {
+        for (cost, opcode) in self.costs().filter(|(cost, _)| weight(cost) > 0) {
+            if let Some(name) = name_of(opcode) {
                 *weights.entry(name).or_default() += weight(cost);
             }
         }

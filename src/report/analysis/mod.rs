@@ -18,7 +18,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use warpline_parser::{Instruction, SourceLine};
+use warpline_parser::{Instruction, Opcode, SourceLine};
 use warpline_sim_core::{Counter, Gpu, InstructionResult, KernelResult, Peaks, Stall, Stalls};
 
 pub(crate) use self::allocations::{Allocation, Allocations};
@@ -82,10 +82,14 @@ pub(crate) struct Analysis<'a> {
     pub amounts: Amounts,
     pub flops: Flops,
     pub energy: Option<Energy>,
+    /// Each instruction that ran, in the order of `result.instructions`.
+    code: Vec<Step<'a>>,
     allocations: Option<&'a Allocations>,
     /// Of each of its source files.
     authors: OnceCell<Vec<Author>>,
 }
+
+type Step<'a> = (&'a Instruction, Opcode<'a>);
 
 /// The warp cycles of the instructions that one source line compiled to.
 pub(crate) struct LineCost {
@@ -97,12 +101,17 @@ pub(crate) struct LineCost {
 impl<'a> Analysis<'a> {
     /// Also adds the doubts about its energy to the caveats of `result`.
     pub(crate) fn new(result: &'a mut KernelResult, machine: &'a Machine) -> Self {
-        let (amounts, flops) = (Amounts::of(result), Flops::of(result));
+        let amounts = Amounts::of(result);
         let energy = machine.energy(&amounts, result.cycles);
         if let Some((model, energy)) = machine.energy_model.as_ref().zip(energy.as_ref()) {
             result.caveats.extend(model.caveats(&amounts, energy));
         }
-        Self { result, machine, amounts, flops, energy, allocations: None, authors: OnceCell::new() }
+        let result = &*result;
+        let instructions = result.instructions.iter().map(|cost| &result.code.instructions[cost.index as usize]);
+        let code: Vec<Step> =
+            instructions.map(|instruction| (instruction, Opcode::parse(&instruction.opcode))).collect();
+        let flops = Flops::of(&result.instructions, &code);
+        Self { result, machine, amounts, flops, energy, code, allocations: None, authors: OnceCell::new() }
     }
 
     /// The same, able to say which of `allocations` an address lies in.
@@ -131,6 +140,11 @@ impl<'a> Analysis<'a> {
     /// The SASS instruction that `cost` is about.
     pub(crate) fn instruction(&self, cost: &InstructionResult) -> &'a Instruction {
         &self.result.code.instructions[cost.index as usize]
+    }
+
+    /// The sums of each instruction that ran, with its opcode.
+    fn costs(&self) -> impl Iterator<Item = (&'a InstructionResult, Opcode<'a>)> {
+        self.result.instructions.iter().zip(self.code.iter().map(|&(_, opcode)| opcode))
     }
 
     /// Whether the grid has more blocks than the GPU holds at once.

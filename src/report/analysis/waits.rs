@@ -5,7 +5,7 @@
 use warpline_parser::{Class, Instruction, Opcode, Space};
 use warpline_sim_core::Stall;
 
-use super::{Analysis, INSTRUCTION_BYTES};
+use super::{Analysis, INSTRUCTION_BYTES, Step};
 
 /// How many instructions are searched for the cause of a wait.
 const REACH: usize = 256;
@@ -29,15 +29,10 @@ pub(super) struct Waits {
     pub has_swaps: bool,
 }
 
-type Step<'a> = (&'a Instruction, Opcode<'a>);
-
 impl Analysis<'_> {
     /// Leaves out the waits of warps that have nothing to do, since they hold nobody up.
     pub(super) fn waits(&self) -> Waits {
-        let instructions = self.result.instructions.iter().map(|cost| self.instruction(cost));
-        let code: Vec<Step> =
-            instructions.map(|instruction| (instruction, Opcode::parse(&instruction.opcode))).collect();
-        let mut waits = Waits::default();
+        let (code, mut waits) = (&self.code, Waits::default());
         for (place, cost) in self.result.instructions.iter().enumerate() {
             let (before, rest) = (&code[place.saturating_sub(REACH)..place], &code[place..]);
             let (instruction, opcode) = rest[0];
