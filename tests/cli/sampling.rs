@@ -79,6 +79,12 @@ fn a_grid_whose_waves_write_parts_of_the_same_lines_is_replayed_whole() {
 }
 
 #[test]
+fn a_sampled_capture_of_such_a_grid_has_a_caveat() {
+    let sampled = results(&capture(&["--sample"], ["halves", "44"]).path(), &["--sample"]);
+    assert!(kernels(&sampled)[0]["caveats"].to_string().contains("parts of the same lines"), "{}", sampled["caveats"]);
+}
+
+#[test]
 fn a_sampled_capture_keeps_what_the_estimate_needs() {
     let [whole, part] = [&[][..], &["--sample"]].map(|options| capture(options, ["unequal_grids", "20"]));
     let blocks = |capture: &Capture| capture.kernels().iter().map(|kernel| kernel.blocks.count()).sum::<u64>();

@@ -26,6 +26,8 @@ use crate::io::number::{grouped, percent, ratio};
 const FROM_ANOTHER_LAUNCH: &str = "its figures are estimates, from a similar launch that was timed";
 const FROM_WAVES: &str = "its figures are estimates, from some of its waves";
 const NO_SAMPLE: &str = "the sampled trace has the blocks of no selected launch like it; select more launches";
+const LACKS_WAVES: &str = "its waves write parts of the same lines, so its estimate may lie far outside its interval; \
+                           record it without --sample";
 const ALONE: &str = "it may overlap other work, but the sampled trace lacks its blocks, so it is taken to run alone";
 
 /// The choice of what to time in a run.
@@ -101,6 +103,9 @@ impl Sample {
                         result.partial = true;
                         result.caveats.push(NO_SAMPLE.to_owned());
                     }
+                    result
+                        .caveats
+                        .extend(self.launches[estimate.timed].lacks_needed_waves.then(|| LACKS_WAVES.to_owned()));
                     clock.place(&mut result, results.get(&place));
                     // Until something has been left out, the replay is the same as a full one.
                     if clock.added_cycles == 0 {

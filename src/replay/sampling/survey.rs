@@ -24,6 +24,8 @@ pub(super) struct Facts {
     pub has_independent_waves: bool,
     /// Whether the capture kept only some of its blocks.
     pub is_sampled: bool,
+    /// Whether it should run whole, since its waves write parts of the same lines, but the capture left some out.
+    pub lacks_needed_waves: bool,
     /// Whether the trace has enough of its blocks to time it.
     pub can_be_timed: bool,
     /// Whether it is unlike any other, or its time depends on other work. No sample can then stand for it.
@@ -49,7 +51,7 @@ pub(super) fn survey(trace: Trace, gpu: &Gpu, one_at_a_time: bool) -> Result<Vec
         if let Command::Launch(kernel @ Kernel { launch, code, blocks }) = &command {
             let (threads, next) = (launch.block.volume() as u32, functions.len());
             let key = (code.name.clone(), code.instructions.len(), launch.block, launch.cluster, launch.shared_bytes);
-            let &mut (function, mut has_independent_waves) =
+            let &mut (function, has_independent_waves) =
                 functions.entry(key).or_insert_with(|| (next, has_independent_waves(launch, code)));
             let per_sm = gpu.blocks_per_sm_with_carveout(
                 threads,
@@ -61,8 +63,12 @@ pub(super) fn survey(trace: Trace, gpu: &Gpu, one_at_a_time: bool) -> Result<Vec
             launches.last_mut().into_iter().for_each(|last| last.is_entangled |= overlaps_the_last);
             let is_sampled = launch.sampled_from.is_some();
             let wave = (sms * u64::from(per_sm)).max(1);
-            if has_independent_waves && !is_sampled && choose_waves(blocks.count(), wave, 0.0).is_some() {
-                has_independent_waves = match completes_lines.entry(function) {
+            let mut shares_lines = false;
+            if has_independent_waves
+                && choose_waves(launch.grid.volume(), wave, 0.0).is_some()
+                && blocks.count() >= wave
+            {
+                shares_lines = !match completes_lines.entry(function) {
                     Entry::Occupied(known) => *known.get(),
                     Entry::Vacant(new) => *new.insert(a_wave_completes_its_lines(kernel, wave, L2::of(gpu).bytes)?),
                 };
@@ -72,8 +78,9 @@ pub(super) fn survey(trace: Trace, gpu: &Gpu, one_at_a_time: bool) -> Result<Vec
                 blocks: launch.grid.volume(),
                 warp_instructions: kernel.unsampled_warp_instructions(),
                 wave,
-                has_independent_waves,
+                has_independent_waves: has_independent_waves && (is_sampled || !shares_lines),
                 is_sampled,
+                lacks_needed_waves: shares_lines && is_sampled && blocks.count() < launch.grid.volume(),
                 can_be_timed: !is_sampled || blocks.count() > probes(launch.grid.volume()).len() as u64,
                 is_entangled: overlaps_the_last || launch.access_window.is_some() || kernel.is_partial() && !is_sampled,
             });
@@ -92,8 +99,9 @@ pub(super) fn survey(trace: Trace, gpu: &Gpu, one_at_a_time: bool) -> Result<Vec
 /// Whether the wave in the middle of a grid writes most of its lines whole. If other waves write the rest, as in a transpose
 /// with small tiles, the time depends on the order in which L2 writes them back, which no sample of waves reproduces.
 fn a_wave_completes_its_lines(kernel: &Kernel, wave: u64, l2_bytes: u64) -> Result<bool> {
-    let middle = kernel.blocks.count() / wave / 2 * wave;
-    let ranges = scan_touched(kernel, middle..middle + wave, wave, l2_bytes)?;
+    // Of a sampled capture, only the first wave is sure to be in one piece.
+    let first = if kernel.launch.sampled_from.is_some() { 0 } else { kernel.blocks.count() / wave / 2 * wave };
+    let ranges = scan_touched(kernel, first..first + wave, wave, l2_bytes)?;
     let is_partial = |range: &&Touched| range.written && !(range.address | range.bytes).is_multiple_of(LINE_BYTES);
     let lines = ranges.iter().map(|range| range.bytes.div_ceil(LINE_BYTES)).sum::<u64>();
     Ok(ranges.iter().filter(is_partial).count() as u64 * LINES_PER_PARTIAL <= lines)
