@@ -120,7 +120,7 @@ impl Batch {
     }
 
     /// Appends the next memory operand. Instructions with an empty mask have none.
-    #[inline]
+    #[inline(always)]
     pub fn push_addresses(&mut self, addresses: Addresses<'_>) {
         let steps = match addresses {
             Addresses::Strided { stride, .. } => {
@@ -158,6 +158,12 @@ impl Batch {
     /// Gives the last instruction so far its detail.
     pub fn push_detail(&mut self, detail: Detail) {
         self.details.push((self.runs.len().saturating_sub(1), detail));
+    }
+
+    /// Whether any of its instructions has a detail.
+    #[inline]
+    pub fn has_details(&self) -> bool {
+        !self.details.is_empty()
     }
 
     /// The detail of the last instruction of the `n`-th run. An instruction that has one always ends its run.

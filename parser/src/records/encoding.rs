@@ -386,22 +386,28 @@ impl<'a> Record<'a> {
     }
 
     /// Appends the whole record to `batch`.
-    #[inline]
+    #[inline(always)]
     pub fn append_to(mut self, batch: &mut Batch, shared_deltas: &Arc<[i64]>, scratch: &mut [i64; WARP_SIZE]) {
         batch.push_run(self.run);
-        loop {
-            if let Some(mut rest) = self.after_tag(SHARED_DELTAS) {
+        while self.items.len() > self.later_bytes {
+            let (tag, mut rest) = (self.items[0], &self.items[1..]);
+            if tag == STRIDE_32 {
+                let (base, stride) = (u64::from_le_bytes(take(&mut rest)), i32::from_le_bytes(take(&mut rest)));
+                batch.push_addresses(Addresses::Strided { base, stride: stride.into() });
+                self.items = rest;
+            } else if tag == SHARED_DELTAS {
                 let (base, start) = (u64::from_le_bytes(take(&mut rest)), u16::from_le_bytes(take(&mut rest)));
                 batch.push_shared(base, shared_deltas, start.into(), u8::from_le_bytes(take(&mut rest)));
                 self.items = rest;
             } else if let Some(addresses) = self.operand(scratch) {
                 batch.push_addresses(addresses);
             } else {
-                break;
+                return self
+                    .detail()
+                    .and_then(|encoded| decode_detail(encoded).ok())
+                    .into_iter()
+                    .for_each(|detail| batch.push_detail(detail));
             }
-        }
-        if let Some(detail) = self.detail().and_then(|encoded| decode_detail(encoded).ok()) {
-            batch.push_detail(detail);
         }
     }
 }

@@ -61,15 +61,17 @@ impl OperandColumns<Cursor<'_>> {
             (SAME_OFFSET, Some(base)) => base.wrapping_add(model.sites[position].offset),
             _ => return Err("an operand has an unknown kind of origin".to_owned()),
         };
+        let site = &mut model.sites[position];
         if let Some(base) = linked_base {
-            model.sites[position].offset = origin.wrapping_sub(base);
+            site.offset = origin.wrapping_sub(base);
         }
-        let is_repeat = symbol & 7 == SAME_PATTERN && model.sites[position].mask == mask;
+        let is_repeat = symbol & 7 == SAME_PATTERN && site.mask == mask;
         model.advance(position, mask, origin);
         write(&mut model.sites[position], is_repeat, records, shared);
         Ok(())
     }
 
+    #[inline(never)]
     fn decode_pattern(&mut self, model: &mut SiteModel, position: usize, mask: Mask, kind: u8) -> Decoded<Option<u64>> {
         let (count, mut linked_base) = (mask.count() - 1, None);
         model.sites[position].pattern = match kind {

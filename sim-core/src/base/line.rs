@@ -117,20 +117,31 @@ impl Bytes {
     /// The sectors with any byte set.
     #[inline]
     pub fn sectors(self) -> Sectors {
-        self.sectors_where(|word| word != 0)
+        Sectors::ALL.without(self.sectors_equal_to(0))
     }
 
     /// The sectors with every byte set.
     #[inline]
     pub fn whole_sectors(self) -> Sectors {
-        self.sectors_where(|word| word == u32::MAX)
+        self.sectors_equal_to(u32::MAX)
     }
 
-    #[inline]
-    fn sectors_where(self, test: impl Fn(u32) -> bool) -> Sectors {
-        let [first, second, third, fourth] = self.0;
-        let bit = |word| u8::from(test(word));
-        Sectors(bit(first) + 2 * bit(second) + 4 * bit(third) + 8 * bit(fourth))
+    /// The compiler does not find these three instructions itself, and each line of each access needs them often.
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    fn sectors_equal_to(self, word: u32) -> Sectors {
+        use std::arch::x86_64::{_mm_castsi128_ps, _mm_cmpeq_epi32, _mm_movemask_ps, _mm_set1_epi32, _mm_setr_epi32};
+        let [first, second, third, fourth] = self.0.map(u32::cast_signed);
+        // SAFETY: every x86-64 processor has these instructions, and they touch no memory.
+        Sectors(unsafe {
+            let equal = _mm_cmpeq_epi32(_mm_setr_epi32(first, second, third, fourth), _mm_set1_epi32(word as i32));
+            _mm_movemask_ps(_mm_castsi128_ps(equal)) as u8
+        })
+    }
+
+    #[cfg(not(target_arch = "x86_64"))]
+    fn sectors_equal_to(self, word: u32) -> Sectors {
+        Sectors((0..4).map(|sector| u8::from(self.0[sector] == word) << sector).sum())
     }
 
     #[inline]

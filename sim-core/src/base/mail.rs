@@ -3,8 +3,6 @@
 //! A sender posts into its thread's [`Mail`]. The receiver later collects from all threads and sorts by arrival and
 //! sender, so the order never depends on which thread ran whom.
 
-use std::hint::select_unpredictable;
-
 use super::{Cycle, prefetch_bytes};
 
 /// Enough to number the SMs, or the stripes and the host link.
@@ -92,7 +90,7 @@ pub(crate) struct Inbox<T> {
 }
 
 const SHELVES: usize = u64::BITS as usize;
-const CYCLES_PER_SHELF: u64 = 128;
+const CYCLES_PER_SHELF: u64 = 64;
 
 struct Shelf<T> {
     earliest: Cycle,
@@ -174,32 +172,24 @@ impl<T: Copy> Inbox<T> {
 
 impl<T: Copy> Shelf<T> {
     fn take_before(&mut self, until: Cycle, due: &mut Vec<Envelope<T>>) {
-        let (first, mut kept, mut earliest) = (due.len(), 0, Cycle::NEVER);
-        due.extend_from_slice(&self.envelopes);
+        self.earliest = Cycle::NEVER;
         if self.latest < until {
-            self.envelopes.clear();
-            return self.earliest = Cycle::NEVER;
+            return due.append(&mut self.envelopes);
         }
-        // Each is copied to both lists, and one of them moves on, since the host could not predict a branch.
-        let mut taken = first;
-        for position in first..due.len() {
-            let envelope = due[position];
-            let is_due = envelope.arrival() < until;
-            (due[taken], self.envelopes[kept]) = (envelope, envelope);
-            (taken, kept) = (taken + usize::from(is_due), kept + usize::from(!is_due));
-            earliest = earliest.min(select_unpredictable(is_due, Cycle::NEVER, envelope.arrival()));
-        }
-        due.truncate(taken);
-        self.envelopes.truncate(kept);
-        self.earliest = earliest;
+        let is_due = |envelope: &mut Envelope<T>| {
+            self.earliest =
+                if envelope.arrival() < until { self.earliest } else { self.earliest.min(envelope.arrival()) };
+            envelope.arrival() < until
+        };
+        due.extend(self.envelopes.extract_if(.., is_due));
     }
 }
 
 /// Puts the messages of one window in order. Each host thread has one, whose buffers stay in its caches.
 pub(crate) struct Sorter<T> {
     envelopes: Vec<Envelope<T>>,
-    /// Their positions, in the order of their keys.
-    order: Vec<u32>,
+    /// The key and the position of each, in the order of the keys.
+    order: Vec<(u64, u32)>,
     /// For each cycle, the position in `order` of its next message.
     positions: Vec<u32>,
 }
@@ -218,65 +208,59 @@ impl<T: Copy> Sorter<T> {
     fn sort(&mut self, until: Cycle) -> Arrivals<'_, T> {
         let Self { envelopes, order, positions } = self;
         let first = envelopes.iter().map(|envelope| envelope.arrival().0).fold(until.0, u64::min);
-        let key = |position: u32| envelopes[position as usize].key;
         order.clear();
-        order.extend(0..envelopes.len() as u32);
         if envelopes.len() < 8 || until.0 - first > envelopes.len() as u64 * Self::SPARSE_CYCLES {
-            order.sort_by_key(|&position| key(position));
-            return Arrivals::new(envelopes, order);
+            order.extend(envelopes.iter().map(|envelope| envelope.key).zip(0..));
+            order.sort_unstable();
+            return Arrivals { envelopes, order };
         }
+        order.resize(envelopes.len(), (0, 0));
         positions.clear();
         positions.resize((until.0 - first) as usize, 0);
+        let (order, positions) = (&mut order[..], &mut positions[..]);
         envelopes.iter().for_each(|envelope| positions[(envelope.arrival().0 - first) as usize] += 1);
         positions.iter_mut().fold(0, |before, count| before + std::mem::replace(count, before));
         for (envelope, number) in envelopes.iter().zip(0..) {
             let position = &mut positions[(envelope.arrival().0 - first) as usize];
-            order[*position as usize] = number;
+            order[*position as usize] = (envelope.key, number);
             *position += 1;
         }
         // The few messages of one cycle are mostly in order already.
         for next in 1..order.len() {
             let mut at = next;
-            while at > 0 && key(order[at - 1]) > key(order[at]) {
+            while at > 0 && order[at - 1].0 > order[at].0 {
                 order.swap(at - 1, at);
                 at -= 1;
             }
         }
-        Arrivals::new(envelopes, order)
+        Arrivals { envelopes, order }
     }
 }
 
 /// The messages that reach one unit in one window, by arrival and sender.
 pub(crate) struct Arrivals<'a, T> {
     envelopes: &'a [Envelope<T>],
-    /// The positions of those that are left.
-    order: &'a [u32],
-    next_arrival: Cycle,
+    /// The keys and the positions of those that are left.
+    order: &'a [(u64, u32)],
 }
 
 impl<'a, T> Arrivals<'a, T> {
     #[inline]
-    fn new(envelopes: &'a [Envelope<T>], order: &'a [u32]) -> Self {
-        let next_arrival = order.first().map_or(Cycle::NEVER, |&first| envelopes[first as usize].arrival());
-        Self { envelopes, order, next_arrival }
-    }
-
-    #[inline]
     pub fn next_arrival(&self) -> Cycle {
-        self.next_arrival
+        self.order.first().map_or(Cycle::NEVER, |&(key, _)| Cycle(key >> SENDER_BITS))
     }
 
     #[inline]
     pub fn pop(&mut self) -> Option<&'a T> {
         let message = self.peek(0)?;
-        *self = Self::new(self.envelopes, &self.order[1..]);
+        self.order = &self.order[1..];
         Some(message)
     }
 
     /// The message that is that many places behind the next.
     #[inline]
     pub fn peek(&self, places: usize) -> Option<&'a T> {
-        self.order.get(places).map(|&position| &self.envelopes[position as usize].message)
+        self.order.get(places).map(|&(_, position)| &self.envelopes[position as usize].message)
     }
 }
 

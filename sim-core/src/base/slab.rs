@@ -47,10 +47,11 @@ impl<T: Copy> Slab<T> {
         slot
     }
 
+    /// Frees a slot, and shows what it had.
     #[inline]
-    pub fn remove(&mut self, slot: u32) -> T {
+    pub fn remove(&mut self, slot: u32) -> &T {
         self.free.push(slot);
-        self[slot]
+        &self[slot]
     }
 }
 

@@ -112,9 +112,9 @@ impl<W: Copy> Misses<W> {
         prefetch(&self.places[self.home(line)]);
     }
 
-    /// Takes note that `sectors` came, and pushes onto `served` whoever now has everything, oldest last.
+    /// Takes note that `sectors` came, and gives `serve` whoever now has everything, oldest last.
     #[inline(always)]
-    pub fn fill(&mut self, line: Line, sectors: Sectors, served: &mut Vec<W>) {
+    pub fn fill(&mut self, line: Line, sectors: Sectors, mut serve: impl FnMut(W)) {
         let place = self.place_of(line);
         let Some(miss) = &mut self.places[place] else { return };
         let (mut previous, mut current) = (END, miss.later);
@@ -123,7 +123,7 @@ impl<W: Copy> Misses<W> {
             waiter.needs = waiter.needs.without(sectors);
             let next = waiter.next;
             if waiter.needs.is_empty() {
-                served.push(self.waiters.remove(current).who);
+                serve(self.waiters.remove(current).who);
                 *if previous == END { &mut miss.later } else { &mut self.waiters[previous].next } = next;
             } else {
                 previous = current;
@@ -131,7 +131,7 @@ impl<W: Copy> Misses<W> {
             current = next;
         }
         if !miss.first_needs.is_empty() && miss.first_needs.without(sectors).is_empty() {
-            served.push(miss.first);
+            serve(miss.first);
         }
         miss.first_needs = miss.first_needs.without(sectors);
         match NonZero::new(miss.on_the_way.get() & !sectors.0) {
@@ -168,7 +168,7 @@ mod tests {
             if waiting.insert(line) {
                 assert_eq!(misses.wait(Line(line), Sectors(1), Sectors(1), line), Sectors(1));
             } else {
-                misses.fill(Line(line), Sectors(1), &mut served);
+                misses.fill(Line(line), Sectors(1), |who| served.push(who));
                 assert_eq!((served.pop(), misses.oldest(Line(line)), waiting.remove(&line)), (Some(line), None, true));
             }
         }
@@ -179,9 +179,9 @@ mod tests {
         let (mut misses, mut served) = (Misses::default(), Vec::new());
         assert_eq!(misses.wait(Line(1), Sectors(0b01), Sectors(0b01), 'a'), Sectors(0b01));
         assert_eq!(misses.wait(Line(1), Sectors(0b11), Sectors(0b11), 'b'), Sectors(0b10));
-        misses.fill(Line(1), Sectors(0b01), &mut served);
+        misses.fill(Line(1), Sectors(0b01), |who| served.push(who));
         assert_eq!(served, ['a']);
-        misses.fill(Line(1), Sectors(0b10), &mut served);
+        misses.fill(Line(1), Sectors(0b10), |who| served.push(who));
         assert_eq!(served, ['a', 'b']);
     }
 }

@@ -45,9 +45,13 @@ impl Priorities {
 
     #[inline]
     pub fn apply(&mut self, tag: &mut u64, eviction: Eviction) {
+        if eviction == Eviction::Normal { *tag &= !FIRST } else { self.apply_hint(tag, eviction) }
+    }
+
+    #[cold]
+    fn apply_hint(&mut self, tag: &mut u64, eviction: Eviction) {
         let bits = match eviction {
-            Eviction::Unchanged => return,
-            Eviction::Normal => return *tag &= !FIRST,
+            Eviction::Normal | Eviction::Unchanged => return,
             Eviction::First => FIRST,
             Eviction::Last => LAST,
             Eviction::Reset => 0,

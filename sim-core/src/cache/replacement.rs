@@ -2,7 +2,7 @@
 
 use super::tags::Set;
 use crate::base::Line;
-use crate::policy::{AccessKind, CacheAccess, Instance, Origin, ReplacementPolicy};
+use crate::policy::{AccessKind, CacheAccess, Instance, Oldest, Origin, ReplacementPolicy};
 
 /// On whose behalf a cache works.
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +18,8 @@ impl Requester {
 /// A policy, whose answers are checked.
 pub(super) struct Replacement {
     instance: Instance<dyn ReplacementPolicy>,
+    /// Takes its place if it is the usual one. Nearly every access asks it, and this can be inlined.
+    lru: Option<Oldest>,
     /// Whether it wants more than `insert`, `touch` and `victim`.
     pub listens: bool,
     /// Of the access at hand, if the policy listens.
@@ -27,7 +29,9 @@ pub(super) struct Replacement {
 
 impl Replacement {
     pub fn new(instance: Instance<dyn ReplacementPolicy>) -> Self {
-        Self { listens: !instance.policy.sees_only_words(), instance, requester: Requester::COPY, is_fill: false }
+        let (lru, listens) =
+            (instance.policy.is_plain_lru().then_some(Oldest::LRU), !instance.policy.sees_only_words());
+        Self { lru, listens, instance, requester: Requester::COPY, is_fill: false }
     }
 
     #[inline]
@@ -42,8 +46,27 @@ impl Replacement {
         self.instance.policy.access(&CacheAccess { line, set, sets, is_present, is_fill, kind, origin });
     }
 
-    #[inline]
+    #[inline(always)]
+    pub fn touch(&mut self, words: &mut [u64], way: usize) {
+        match &mut self.lru {
+            Some(lru) => lru.touch(words, way),
+            None => self.instance.policy.touch(words, way),
+        }
+    }
+
+    #[inline(always)]
+    pub fn insert(&mut self, words: &mut [u64], way: usize) {
+        match &mut self.lru {
+            Some(lru) => lru.insert(words, way),
+            None => self.instance.policy.insert(words, way),
+        }
+    }
+
+    #[inline(always)]
     pub fn victim(&mut self, words: &mut [u64]) -> usize {
+        if let Some(lru) = &mut self.lru {
+            return lru.victim(words);
+        }
         let way = self.instance.policy.victim(words);
         if way < words.len() { way } else { self.refuse("way", way, words.len()) }
     }

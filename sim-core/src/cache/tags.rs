@@ -203,7 +203,7 @@ impl TagStore {
             self.replacement.announce(line, set, self.sets.get() as usize, position.is_some());
         }
         let (start, way) = (self.start(set), position?);
-        self.replacement.policy().touch(&mut self.words[start + self.ways..][..self.ways], way);
+        self.replacement.touch(&mut self.words[start + self.ways..][..self.ways], way);
         position
     }
 
@@ -239,7 +239,7 @@ impl TagStore {
         if replacement.listens && !evicted.is_empty() {
             replacement.policy().evicted(evicted.line().address(), ranks[way]);
         }
-        replacement.policy().insert(ranks, way);
+        replacement.insert(ranks, way);
         if self.ways > FEW_WAYS {
             self.marks.put(set.index(), way, line);
         }

@@ -212,11 +212,13 @@ impl AddressMap {
     }
 
     /// How many banks of the whole chip `lines` lie in. Only the first 64 count.
-    #[inline]
+    #[inline(always)]
     pub fn banks_among(&self, lines: impl ExactSizeIterator<Item = Line>, seen: &mut BankMarks) -> u64 {
-        if lines.len() == 1 {
-            return 1;
-        }
+        if lines.len() == 1 { 1 } else { self.count_banks(lines, seen) }
+    }
+
+    #[inline(never)]
+    fn count_banks(&self, lines: impl Iterator<Item = Line>, seen: &mut BankMarks) -> u64 {
         let (mark, mut count) = (seen.next_mark(self), 0);
         let shift = if self.is_usual() { self.chunk_shift.min(self.row_shift) } else { 0 };
         for line in lines.take(64) {
@@ -230,7 +232,7 @@ impl AddressMap {
     }
 
     /// A line's bank among those of the whole chip.
-    #[inline]
+    #[inline(never)]
     fn bank_of(&self, line: Line) -> usize {
         let place = self.place(line);
         let DramPlace { channel, bank, .. } = self.dram_place(line, place);

@@ -215,21 +215,23 @@ impl Slice {
         self.tags.serve(false, requester);
     }
 
-    /// Looks up what `reader` wants. After a miss, [`Slice::receive`] gives the reader back.
+    /// Looks up what `ticket` wants, and gives the sectors of its line that are there.
     #[inline(always)]
-    pub fn read(&mut self, line: Line, spot: Spot, reader: Reader) -> Option<Miss> {
+    pub fn look_up(&mut self, ticket: &Ticket, spot: Spot) -> Sectors {
         if self.is_ideal {
-            return None;
+            return Sectors::ALL;
         }
-        self.serve(|| reader.ticket().requester());
-        let valid =
-            self.tags.look_up(self.tags.set_of(line, spot.set), line).map_or(Sectors::NONE, |way| way.entry().valid());
-        let lacking = reader.ticket().sectors.without(valid);
-        (!lacking.is_empty()).then(|| {
-            let fill_bytes = self.fill_bytes.max(reader.hinted_bytes());
-            let fetch = self.misses.wait(line, lacking, lacking.widened_to(fill_bytes).without(valid), reader);
-            Miss { lacking, fetch }
-        })
+        self.serve(|| ticket.requester());
+        let set = self.tags.set_of(ticket.line, spot.set);
+        self.tags.look_up(set, ticket.line).map_or(Sectors::NONE, |way| way.entry().valid())
+    }
+
+    /// Keeps a reader that wants more than the `valid` sectors, until [`Slice::receive`] gives it back.
+    #[inline(always)]
+    pub fn miss(&mut self, reader: Reader, valid: Sectors) -> Miss {
+        let &Ticket { line, sectors, .. } = reader.ticket();
+        let (lacking, fill_bytes) = (sectors.without(valid), self.fill_bytes.max(reader.hinted_bytes()));
+        Miss { lacking, fetch: self.misses.wait(line, lacking, lacking.widened_to(fill_bytes).without(valid), reader) }
     }
 
     /// Takes sectors that were fetched, and pushes the readers that now have everything onto `served`, oldest last.
@@ -244,7 +246,7 @@ impl Slice {
     ) {
         self.tags.serve(true, || self.misses.oldest(line).map_or(Requester::COPY, |first| first.ticket().requester()));
         self.fill(line, spot, sectors, dram);
-        self.misses.fill(line, sectors, served);
+        self.misses.fill(line, sectors, |reader| served.push(reader));
     }
 
     /// Makes sectors valid.
@@ -366,17 +368,13 @@ mod tests {
     #[test]
     fn a_miss_fetches_its_neighbour_which_a_later_read_then_waits_for() {
         let (mut slice, mut served) = (slice(), Vec::new());
-        let reader = |sectors| Reader::Peer(Request::example(Purpose::Fill, Line(1), Sectors(sectors)).ticket);
-        assert_eq!(
-            slice.read(Line(1), Spot::default(), reader(0b01)),
-            Some(Miss { lacking: Sectors(0b01), fetch: Sectors(0b11) })
-        );
-        assert_eq!(
-            slice.read(Line(1), Spot::default(), reader(0b10)),
-            Some(Miss { lacking: Sectors(0b10), fetch: Sectors::NONE })
-        );
+        let ticket = |sectors| Request::example(Purpose::Fill, Line(1), Sectors(sectors)).ticket;
+        assert_eq!(slice.look_up(&ticket(0b01), Spot::default()), Sectors::NONE);
+        let misses = [0b01, 0b10].map(|sectors| slice.miss(Reader::Peer(ticket(sectors)), Sectors::NONE));
+        assert_eq!(misses[0], Miss { lacking: Sectors(0b01), fetch: Sectors(0b11) });
+        assert_eq!(misses[1], Miss { lacking: Sectors(0b10), fetch: Sectors::NONE });
         slice.receive(Line(1), Spot::default(), Sectors(0b11), &mut served, &mut Vec::new());
-        assert_eq!((served.len(), slice.read(Line(1), Spot::default(), reader(0b11))), (2, None));
+        assert_eq!((served.len(), slice.look_up(&ticket(0b11), Spot::default())), (2, Sectors(0b11)));
     }
 
     #[test]

@@ -29,8 +29,8 @@ impl WarpSlot {
 /// What a sub-core remembers for its scheduler.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct History {
-    /// The warp that issued last, while it is resident.
-    pub last: Option<WarpSlot>,
+    /// The bit of the warp that issued last, while it is resident.
+    pub last: u32,
     pub last_yielded: bool,
     pub issued_at: [Cycle; Self::WARPS],
     pub started_at: [Cycle; Self::WARPS],
@@ -63,13 +63,13 @@ impl ReadyWarps<'_> {
     /// The warp that issued last, ready or not.
     #[inline]
     pub fn last(&self) -> Option<WarpSlot> {
-        self.history.last
+        first_of(self.history.last)
     }
 
     /// The warp that issued last, if it is ready again.
     #[inline]
     pub fn last_if_ready(&self) -> Option<WarpSlot> {
-        self.last().filter(|warp| self.slots >> warp.index() & 1 == 1)
+        first_of(self.history.last & self.slots)
     }
 
     /// Whether the control bits of the last instruction asked for another warp to go next.
@@ -91,6 +91,11 @@ impl ReadyWarps<'_> {
     }
 }
 
+#[inline]
+fn first_of(slots: u32) -> Option<WarpSlot> {
+    bits(slots).next().map(|slot| WarpSlot(slot as u8))
+}
+
 pub(super) fn built_in() -> [Named<dyn IssuePolicy>; 3] {
     [
         ("hardware", maker::<dyn IssuePolicy>(|_| Box::new(Hardware))),
@@ -104,7 +109,7 @@ struct Hardware;
 
 impl IssuePolicy for Hardware {
     fn pick(&mut self, ready: &ReadyWarps<'_>) -> WarpSlot {
-        let same = ready.last_if_ready().filter(|_| !ready.last_yielded());
+        let same = (!ready.last_yielded()).then(|| ready.last_if_ready()).flatten();
         same.unwrap_or_else(|| {
             // As one number, a cycle and a slot are compared without a branch.
             let keys = ready.iter().map(|warp| ready.issued_at(warp) << u8::BITS | u64::from(warp.0));
@@ -140,7 +145,7 @@ mod tests {
     #[test]
     fn each_scheduler_prefers_another_warp() {
         // Warp 1 issued last and yielded. Warp 3 has waited longest.
-        let mut history = History { last: Some(WarpSlot(1)), last_yielded: true, ..History::default() };
+        let mut history = History { last: 1 << 1, last_yielded: true, ..History::default() };
         history.issued_at[..4].copy_from_slice(&[8, 9, 7, 6].map(Cycle));
         let ready = ReadyWarps { slots: 0b1111, history: &history };
         assert_eq!(Hardware.pick(&ready), WarpSlot(3));

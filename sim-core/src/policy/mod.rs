@@ -29,6 +29,7 @@ pub use self::dram::{DramPolicy, DramQueue, DramRequest};
 pub(crate) use self::hooks::{Hooks, Instance, Maker, Named, Policies, built_in, maker};
 pub(crate) use self::issue::History;
 pub use self::issue::{IssuePolicy, ReadyWarps, WarpSlot};
+pub(crate) use self::replacement::Oldest;
 pub use self::replacement::{AccessKind, CacheAccess, Origin, ReplacementPolicy};
 pub(crate) use self::setup::{Blame, Ledger, Patience};
 pub use self::setup::{Count, MechanismCounter, Setup};

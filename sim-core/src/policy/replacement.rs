@@ -37,6 +37,12 @@ pub trait ReplacementPolicy: Send {
     fn sees_only_words(&self) -> bool {
         false
     }
+
+    /// Whether it is the built-in `lru`, which a cache then runs without a call.
+    #[doc(hidden)]
+    fn is_plain_lru(&self) -> bool {
+        false
+    }
 }
 
 /// A look-up in a cache, or data that has come for it.
@@ -99,33 +105,49 @@ pub(super) fn built_in() -> [Named<dyn ReplacementPolicy>; 2] {
 const WAY_BITS: u32 = 12;
 
 /// Evicts the line with the oldest stamp.
-struct Oldest {
+pub(crate) struct Oldest {
     clock: u64,
     use_renews: bool,
 }
 
+impl Oldest {
+    pub const LRU: Self = Self { clock: 0, use_renews: true };
+}
+
 impl ReplacementPolicy for Oldest {
+    #[inline(always)]
     fn insert(&mut self, set: &mut [u64], way: usize) {
         self.clock += 1;
         set[way] = self.clock;
     }
 
+    #[inline(always)]
     fn touch(&mut self, set: &mut [u64], way: usize) {
         if self.use_renews {
             self.insert(set, way);
         }
     }
 
+    #[inline(always)]
     fn victim(&mut self, set: &mut [u64]) -> usize {
         // As one number, a stamp and a way are compared without a branch, and four at a time.
-        let key = |way: usize| set[way] << WAY_BITS | way as u64;
-        let of_four = |first: usize| key(first).min(key(first + 1)).min(key(first + 2).min(key(first + 3)));
-        let whole = set.len() / 4 * 4;
-        let least = (0..whole).step_by(4).map(of_four).chain((whole..set.len()).map(key)).fold(u64::MAX, u64::min);
+        let key = |way: usize, stamp: u64| stamp << WAY_BITS | way as u64;
+        let (fours, rest) = set.as_chunks::<4>();
+        let mut least = u64::MAX;
+        for (way, &[a, b, c, d]) in (0..).step_by(4).zip(fours) {
+            least = least.min(key(way, a).min(key(way + 1, b)).min(key(way + 2, c).min(key(way + 3, d))));
+        }
+        for (way, &stamp) in (4 * fours.len()..).zip(rest) {
+            least = least.min(key(way, stamp));
+        }
         least as usize % (1 << WAY_BITS)
     }
 
     fn sees_only_words(&self) -> bool {
         true
+    }
+
+    fn is_plain_lru(&self) -> bool {
+        self.use_renews
     }
 }

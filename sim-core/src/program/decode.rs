@@ -44,7 +44,8 @@ impl Program {
         }
         for next in 1..ops.len() {
             let op = &ops[next - 1];
-            ops[next - 1].is_simple = op.kind == Kind::Plain && op.address_operands == 0 && ops[next].follows(op);
+            let is_arithmetic = matches!(op.kind, Kind::Plain | Kind::Piped(_)) && op.address_operands == 0;
+            ops[next - 1].is_simple = is_arithmetic && !op.closes_group && ops[next].follows(op);
         }
         Self {
             tracked_registers: tracked_registers(&ops, &decoder.registers),

@@ -11,7 +11,7 @@ mod polling;
 mod stalls;
 mod work;
 
-use warpline_parser::Space;
+use warpline_parser::{Run, Space};
 
 pub(crate) use self::asynchronous::{Amount, Arrive, Asynchronous, Bulk, GROUP_WARPS, Product};
 pub(crate) use self::dependences::{RegisterId, Slots};
@@ -42,6 +42,14 @@ pub(crate) struct Program {
     pub uses_tensor_memory: bool,
     /// The instructions that give a launch a caveat if it executes them, by index.
     caveats: Vec<(usize, Caveat)>,
+}
+
+impl Program {
+    /// Whether `run` has any instructions, and all of them lie within the code.
+    #[inline(always)]
+    pub fn contains(&self, run: Run) -> bool {
+        run.length > 0 && u64::from(run.first) + u64::from(run.length) <= self.ops.len() as u64
+    }
 }
 
 /// What must have room for an instruction to issue.
@@ -189,7 +197,7 @@ pub(crate) struct Op {
     pub kind: Kind,
     pub gate: Gate,
     pub yields: bool,
-    /// Whether it is [`Kind::Plain`], has no addresses and is followed by the next op in the code.
+    /// Whether it needs no unit but its pipe, and is followed by the next op in the code.
     pub is_simple: bool,
     pub has_waits: bool,
     /// Whether more than the stall count of the instruction before can hold it up: it has waits or a constant, or it

@@ -19,7 +19,7 @@ impl Histogram {
         Self { shift: greatest.div_ceil(32).next_power_of_two().ilog2(), counts: vec![0; 32], sum: 0 }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn record(&mut self, value: u64) {
         let bucket = (value >> self.shift).min(self.counts.len() as u64 - 1);
         self.counts[bucket as usize] += 1;

@@ -110,7 +110,7 @@ impl Sm {
                 self.post(sm, Packet { bytes, content: Content::Reply { slot }, ..packet }, received, world, out);
             }
             Content::Reply { slot } => {
-                let hold = self.network.in_flight.remove(slot);
+                let hold = *self.network.in_flight.remove(slot);
                 self.release(hold, (now, received + world.gpu.shared.latency_cycles), world, out);
             }
             _ if !self.blocks.holds(to) => {}

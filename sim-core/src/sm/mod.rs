@@ -30,7 +30,7 @@ use self::cluster::NetworkPort;
 pub(crate) use self::cluster::Packet;
 pub(crate) use self::context::{Cluster, Event, Output, Placement, World};
 use self::fetch::Fetch;
-use self::issue::{IssueStage, Next};
+use self::issue::{IssueStage, Next, USUAL_SUB_CORES};
 use self::mechanisms::state_of;
 pub(crate) use self::memory::SharedBanks;
 use self::memory::{Lsu, constant_offsets};
@@ -41,6 +41,7 @@ use self::warp::{Blocked, WarpId, Warps};
 pub(crate) use self::warp::{Hold, TraceFault};
 use crate::base::{Agenda, Cycle, Inbox, MESSAGES_AHEAD, Mail, Port, Sorter};
 use crate::gpu::Parameters;
+use crate::gpu::limits::MAX_SUB_CORES;
 use crate::memory::{AddressMap, Purpose, Response};
 use crate::policy::Policies;
 use crate::program::{Gate, Kind, Loaded, Op};
@@ -124,7 +125,8 @@ impl Sm {
     }
 
     pub fn next_event(&self) -> Cycle {
-        self.next_arrival().min(self.inbox.next_arrival()).min(self.issue.next_issue()).min(self.lsu.next_write())
+        let next_issue = self.issue.next_issue::<MAX_SUB_CORES>();
+        self.next_arrival().min(self.inbox.next_arrival()).min(next_issue).min(self.lsu.next_write())
     }
 
     /// Does everything that happens before `until`, and gives the number of cycles and messages that took work.
@@ -137,15 +139,15 @@ impl Sm {
     ) -> u64 {
         let mut responses = self.inbox.collect(self.id, mail, until, sorter);
         self.warm_up(&responses);
+        let is_usual = self.issue.sub_cores() == USUAL_SUB_CORES && !self.lsu.mechanisms.are_in_use();
         let mut work = 0;
         loop {
             let arrival = self.next_arrival().min(responses.next_arrival());
             work += 1;
-            if self.issue.next_issue() < arrival.min(until) {
-                work += match self.lsu.mechanisms.are_in_use() {
-                    false => self.issue_until::<false>(arrival.min(until), world, out),
-                    true => self.issue_until::<true>(arrival.min(until), world, out),
-                };
+            if !is_usual {
+                work += self.issue_until::<MAX_SUB_CORES>(arrival.min(until), world, out);
+            } else if self.issue.next_issue::<USUAL_SUB_CORES>() < arrival.min(until) {
+                work += self.issue_until::<USUAL_SUB_CORES>(arrival.min(until), world, out);
             }
             let arrival = arrival.min(self.lsu.tma.next_step());
             if arrival >= until {
@@ -153,7 +155,7 @@ impl Sm {
                 self.work = work;
                 return work;
             } else if responses.next_arrival() == arrival
-                && let Some(&response) = responses.pop()
+                && let Some(response) = responses.pop()
             {
                 responses.peek(MESSAGES_AHEAD - 1).inspect(|ahead| self.lsu.prefetch(&ahead.ticket));
                 self.receive(response, arrival, world, out);
@@ -179,49 +181,53 @@ impl Sm {
         }
     }
 
-    /// There are two copies of this loop, so that the usual one pays nothing for mechanisms.
+    /// There are two copies of this loop, so that the usual one pays nothing for mechanisms or for another number of
+    /// sub-cores. The other looks at as many as there can be.
     #[inline(never)]
-    fn issue_until<const HAS_MECHANISMS: bool>(
+    fn issue_until<const SUB_CORES: usize>(
         &mut self,
         mut until: Cycle,
         world: &World<'_>,
         out: &mut Output<'_>,
     ) -> u64 {
+        let is_usual = SUB_CORES == USUAL_SUB_CORES;
+        let count = if is_usual { USUAL_SUB_CORES } else { self.issue.sub_cores() };
         let mut work = 0;
         loop {
-            let now = self.issue.next_issue();
+            let now = self.issue.next_issue::<SUB_CORES>();
             if now >= until {
                 return work;
             }
-            let mut due = self.issue.due(now);
+            let mut due = self.issue.due::<SUB_CORES>(now);
             while due != 0 {
-                let sub_core = due.trailing_zeros() as usize;
+                let sub_core = due.trailing_zeros() as usize % SUB_CORES;
                 due &= due - 1;
                 work += 1;
-                let chosen = match HAS_MECHANISMS {
-                    false => self.issue.select(sub_core, now, None::<fn(u32) -> _>),
-                    true => self.select_with_mechanisms(sub_core, now, world),
+                let chosen = match is_usual || !self.lsu.mechanisms.are_in_use() {
+                    true => self.issue.select(sub_core, now, None::<fn(u32) -> _>),
+                    false => self.select_with_mechanisms(sub_core, now, world),
                 };
-                let Some(id) = chosen else { continue };
-                if let Some(start) = self.issue.issue(id, (&mut self.warps, &mut self.fetch), now, world, out.tallies) {
+                let Some(slot) = chosen else { continue };
+                let (id, units) = (WarpId::new(sub_core, slot, count), (&mut self.warps, &mut self.fetch));
+                if let Some((id, start)) = self.issue.issue(id, units, now, world, out.tallies) {
                     self.execute(id, (now, start), world, out);
                     // The instruction may have given work to TMA, or to the sub-cores whose turn is yet to come.
                     until = until.min(self.lsu.tma.next_step());
-                    due = self.issue.due(now) & !1 << sub_core;
+                    due = self.issue.due::<SUB_CORES>(now) & !1 << sub_core;
                 }
                 self.send_fetches(now, out);
             }
         }
     }
 
-    fn select_with_mechanisms(&mut self, sub_core: usize, now: Cycle, world: &World<'_>) -> Option<WarpId> {
+    fn select_with_mechanisms(&mut self, sub_core: usize, now: Cycle, world: &World<'_>) -> Option<usize> {
         let (mechanisms, count) = (&mut self.lsu.mechanisms, self.issue.sub_cores());
         let state = |slot| state_of(&self.warps[WarpId::new(sub_core, slot, count)], &self.blocks, world, now);
-        let id = self.issue.select(sub_core, now, Some(|slots| mechanisms.select(slots, &state, now)))?;
-        mechanisms.tell(|policy| policy.issued(&state(id.slot())));
+        let slot = self.issue.select(sub_core, now, Some(|slots| mechanisms.select(slots, &state, now)))?;
+        mechanisms.tell(|policy| policy.issued(&state(slot)));
         mechanisms.progress(now);
         self.issue.look_again(now + 1);
-        Some(id)
+        Some(slot)
     }
 
     /// Hands an instruction that has just issued to the unit that does its work, and moves its warp on.
@@ -272,14 +278,14 @@ impl Sm {
         let warp = &mut self.warps[id];
         warp.has_stored |= matches!(op.kind, Kind::Memory(memory) if memory.action.writes()) && op.gate != Gate::Mio;
         self.lsu.issue(warp, op, (now, start), world, out);
-        self.issue.set_gate(id, op.gate, self.lsu.queue_opens(id, op.gate), now + 1);
+        self.issue.set_gate(id, op.gate, self.lsu.queues.opens(id, op.gate), now + 1);
     }
 
     /// Gives an instruction for another unit a place in the queue behind `gate`, until that unit takes it.
     #[inline(always)]
     fn use_queue(&mut self, id: WarpId, gate: Gate, until: Cycle, now: Cycle) {
-        self.lsu.use_queue(id, gate, until);
-        self.issue.set_gate(id, gate, self.lsu.queue_opens(id, gate), now + 1);
+        self.lsu.queues.pass(id, gate, until);
+        self.issue.set_gate(id, gate, self.lsu.queues.opens(id, gate), now + 1);
     }
 
     #[inline]
@@ -288,7 +294,7 @@ impl Sm {
         while let Some(child) = warp.pop_launched_child() {
             out.events.push((now, self.id, Event::ChildLaunched(child)));
         }
-        match self.issue.move_on(warp, op, &mut self.fetch, now, world, out.tallies) {
+        match self.issue.move_on(warp, (op, kernel), &mut self.fetch, now, world, out.tallies) {
             Ok(Next::Instruction) => {}
             Ok(Next::Barrier(barrier)) => self.arrive_at_barrier(id, barrier, now, world, out),
             Ok(Next::DriverCall(threads)) => self.call_driver(id, threads, now, world, out),
@@ -332,7 +338,7 @@ impl Sm {
     }
 
     /// Takes an answer from L2.
-    fn receive(&mut self, response: Response, now: Cycle, world: &World<'_>, out: &mut Output<'_>) {
+    fn receive(&mut self, response: &Response, now: Cycle, world: &World<'_>, out: &mut Output<'_>) {
         let tally = &mut out.tallies[response.ticket.kernel];
         tally.unanswered -= 1;
         tally.last_answer = tally.last_answer.max(now);
@@ -349,7 +355,7 @@ impl Sm {
         }
         while let Some((id, gate)) = self.lsu.start_next_waiting(&mut self.warps, now, world, out) {
             self.access_moved(id, now, world, out);
-            self.issue.set_gate(id, gate, self.lsu.queue_opens(id, gate), now);
+            self.issue.set_gate(id, gate, self.lsu.queues.opens(id, gate), now);
         }
         self.lsu.tma.try_again(now);
         if self.lsu.mechanisms.are_in_use() {

@@ -15,7 +15,8 @@ impl Sm {
     pub(super) fn warm_up(&self, responses: &Arrivals<'_, Response>) {
         let is_busy = self.work >= BUSY_WORK && self.warps.len() >= BUSY_WARPS;
         if is_busy {
-            prefetch(self);
+            prefetch(&self.lsu);
+            prefetch(&self.fetch);
             self.warps.prefetch();
             self.issue.prefetch();
         }
@@ -24,6 +25,7 @@ impl Sm {
             .for_each(|response| self.lsu.prefetch(&response.ticket));
         if is_busy {
             self.warps.prefetch_buffers();
+            self.lsu.queues.prefetch();
         }
     }
 }

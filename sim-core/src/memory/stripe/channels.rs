@@ -10,6 +10,7 @@ use crate::results::{Counter, Level};
 impl Stripe {
     /// Sends the slices' write-backs to DRAM. Gives `cause` back unless a full queue holds it, which is how DRAM slows
     /// down stores.
+    #[inline(always)]
     pub(super) fn send_write_backs(
         &mut self,
         kernel: KernelSlot,
@@ -76,7 +77,7 @@ impl Stripe {
                 self.agenda.push(served.done, Event::Fill { slice, line, spot, sectors, kernel, level: Level::Dram });
             }
             if let Some(reply) = served.admitted {
-                self.respond(reply, Level::L2, now, out);
+                self.reply(&reply, Level::L2, now, out);
             }
         }
     }

@@ -42,7 +42,7 @@ impl Stripe {
             let near = self.map.near_slice(spot, ticket.sm);
             let start = self.slices[near].book(Sectors::ALL, now);
             let prefetch = Ticket { line, sectors: Sectors::ALL, purpose: Purpose::Prefetch, ..*ticket };
-            self.read(near, line, spot, Reader::Prefetcher(prefetch), (now, start), out);
+            self.read((near, spot), &Reader::Prefetcher(prefetch), (now, start), out);
         }
     }
 }

@@ -134,35 +134,38 @@ impl Stripe {
             if self.agenda.next_cycle() == now
                 && let Some(event) = self.agenda.pop()
             {
-                self.handle(event, now, out);
-            } else if let Some(mut request) = requests.pop().copied() {
+                self.handle(&event, now, out);
+            } else if let Some(request) = requests.pop() {
                 requests.peek(MESSAGES_AHEAD - 1).inspect(|ahead| self.prefetch(ahead));
-                if regions.is_host(request.ticket.line) {
-                    self.host_requests.push((now, request.ticket));
-                } else {
-                    request.ticket.eviction = regions.eviction(&request.ticket);
+                let (ticket, eviction) = (&request.ticket, regions.eviction(&request.ticket));
+                if regions.is_host(ticket.line) {
+                    self.host_requests.push((now, *ticket));
+                } else if eviction == ticket.eviction {
                     self.receive(request, now, out);
+                } else {
+                    self.receive(&Request { ticket: Ticket { eviction, ..*ticket }, ..*request }, now, out);
                 }
             }
         }
     }
 
-    fn handle(&mut self, event: Event, now: Cycle, out: &mut Output<'_>) {
-        match event {
-            Event::FarUpdate(request) => self.update(request, true, now, out),
-            Event::FarRead(ticket @ Ticket { line, sectors, kernel, .. }, spot) => {
+    #[inline(never)]
+    fn handle(&mut self, event: &Event, now: Cycle, out: &mut Output<'_>) {
+        match *event {
+            Event::FarUpdate(ref request) => self.update(request, true, now, out),
+            Event::FarRead(ref ticket @ Ticket { sectors, kernel, .. }, spot) => {
                 let counters = &mut out.tallies[kernel].counters;
                 counters[Counter::L2FabricSectors] += u64::from(sectors.count());
                 counters[Counter::L2Sectors] += u64::from(sectors.count());
                 let home = spot.home();
                 let start = self.slices[home].book(sectors, now);
-                self.read(home, line, spot, Reader::Peer(ticket), (now, start), out);
+                self.read((home, spot), &Reader::Peer(*ticket), (now, start), out);
             }
             Event::Fill { slice, line, spot, sectors, kernel, level } => {
                 let slice = usize::from(slice);
                 self.slices[slice].receive(line, spot, sectors, &mut self.served, &mut self.write_backs);
                 while let Some(reader) = self.served.pop() {
-                    self.serve((slice, spot), reader, level, now, out);
+                    self.serve((slice, spot), &reader, level, now, out);
                 }
                 self.send_write_backs(kernel, None, now, out);
             }
@@ -171,77 +174,108 @@ impl Stripe {
     }
 
     /// A request reaches the slice in its SM's partition.
-    fn receive(&mut self, request: Request, now: Cycle, out: &mut Output<'_>) {
-        let ticket @ Ticket { line, sm, kernel, purpose, sectors, flits, .. } = request.ticket;
-        let spot = request.spot;
-        let near = self.map.near_slice(spot, sm);
-        if matches!(purpose, Purpose::Fill | Purpose::Read | Purpose::Fetch | Purpose::Prefetch) {
-            let (start, merged) = self.slices[near].book_read(&ticket, spot, now);
-            // A read that waits for a fill still needs its turn at the port.
-            let reader = Reader::Sm(Reply { ticket, far: false, not_before: start });
-            let missed = self.read(near, line, spot, reader, (now, start), out);
-            let (counters, count) = (&mut out.tallies[kernel].counters, u64::from(sectors.count()));
-            counters[Counter::L2Sectors] += if merged { 0 } else { count };
-            if matches!(purpose, Purpose::Fill | Purpose::Read) && !merged {
-                counters[Counter::L2ReadSectors] += count;
-                counters[Counter::L2ReadHits] += count - u64::from(missed.count());
+    #[inline(always)]
+    fn receive(&mut self, request: &Request, now: Cycle, out: &mut Output<'_>) {
+        let near = self.map.near_slice(request.spot, request.ticket.sm);
+        match request.ticket.purpose {
+            Purpose::Fill | Purpose::Read | Purpose::Fetch | Purpose::Prefetch => {
+                self.receive_read(request, near, now, out)
             }
-            if ticket.prefetch_sectors > 0 && !missed.is_empty() {
-                self.prefetch_neighbour(&ticket, now, out);
-            }
-        } else if near == spot.home() {
-            self.update(request, false, now, out);
-        } else {
-            // Passing it on takes the link, but none of the slice's time.
-            let slice = &mut self.slices[near];
-            if purpose == Purpose::Write {
-                slice.serve(|| ticket.requester());
-                slice.pass_write(line, spot, request.written, &mut self.write_backs);
-            }
-            self.agenda.push(slice.book_link(flits.into(), now) + self.link_cycles, Event::FarUpdate(request));
-            out.tallies[kernel].counters[Counter::L2Sectors] += u64::from(flits);
-            out.tallies[kernel].counters[Counter::L2FabricSectors] += u64::from(flits);
-            self.send_write_backs(kernel, None, now, out);
+            _ if near == request.spot.home() => self.update(request, false, now, out),
+            _ => self.pass_on(request, near, now, out),
         }
     }
 
-    /// Serves `reader` from a slice, whose port it has from `start`, or fetches for it. Gives the sectors that missed.
+    /// Most requests are reads that hit, and those are answered without the detour of a [`Reader`].
+    #[inline(never)]
+    fn receive_read(&mut self, request: &Request, near: usize, now: Cycle, out: &mut Output<'_>) {
+        let (ticket, spot, slice) = (&request.ticket, request.spot, &mut self.slices[near]);
+        let (start, merged) = slice.book_read(ticket, spot, now);
+        let valid = slice.look_up(ticket, spot);
+        let missed = if ticket.sectors.without(valid).is_empty() {
+            self.respond(ticket, Level::L2, start, out);
+            Sectors::NONE
+        } else {
+            // A read that waits for a fill still needs its turn at the port.
+            let reader = Reader::Sm(Reply { ticket: *ticket, far: false, not_before: start });
+            self.fetch((near, spot), (&reader, valid), (now, start), out)
+        };
+        if !merged {
+            let (counters, count) = (&mut out.tallies[ticket.kernel].counters, u64::from(ticket.sectors.count()));
+            counters[Counter::L2Sectors] += count;
+            if matches!(ticket.purpose, Purpose::Fill | Purpose::Read) {
+                counters[Counter::L2ReadSectors] += count;
+                counters[Counter::L2ReadHits] += count - u64::from(missed.count());
+            }
+        }
+        if ticket.prefetch_sectors > 0 && !missed.is_empty() {
+            self.prefetch_neighbour(ticket, now, out);
+        }
+    }
+
+    /// Sends a write or an atomic on to the other partition. That takes the link, but none of the slice's time.
+    #[inline(never)]
+    fn pass_on(&mut self, request: &Request, near: usize, now: Cycle, out: &mut Output<'_>) {
+        let (Ticket { line, kernel, purpose, flits, .. }, slice) = (request.ticket, &mut self.slices[near]);
+        if purpose == Purpose::Write {
+            slice.serve(|| request.ticket.requester());
+            slice.pass_write(line, request.spot, request.written, &mut self.write_backs);
+        }
+        self.agenda.push(slice.book_link(flits.into(), now) + self.link_cycles, Event::FarUpdate(*request));
+        let counters = &mut out.tallies[kernel].counters;
+        counters[Counter::L2Sectors] += u64::from(flits);
+        counters[Counter::L2FabricSectors] += u64::from(flits);
+        self.send_write_backs(kernel, None, now, out);
+    }
+
+    /// Serves `reader` from a slice, whose port it has from `start`, or fetches for it.
     #[inline(always)]
     fn read(
         &mut self,
-        slice: usize,
-        line: Line,
-        spot: Spot,
-        reader: Reader,
+        (slice, spot): (usize, Spot),
+        reader: &Reader,
+        (now, start): (Cycle, Cycle),
+        out: &mut Output<'_>,
+    ) {
+        let valid = self.slices[slice].look_up(reader.ticket(), spot);
+        if reader.ticket().sectors.without(valid).is_empty() {
+            self.serve((slice, spot), reader, Level::L2, start, out);
+        } else {
+            self.fetch((slice, spot), (reader, valid), (now, start), out);
+        }
+    }
+
+    /// Fetches what `reader` wants beyond the `valid` sectors. Gives those that count as misses.
+    #[inline(never)]
+    fn fetch(
+        &mut self,
+        (slice, spot): (usize, Spot),
+        (reader, valid): (&Reader, Sectors),
         (now, start): (Cycle, Cycle),
         out: &mut Output<'_>,
     ) -> Sectors {
-        let Some(Miss { lacking, fetch }) = self.slices[slice].read(line, spot, reader) else {
-            self.serve((slice, spot), reader, Level::L2, start, out);
-            return Sectors::NONE;
-        };
-        let kernel = reader.ticket().kernel;
+        let (Miss { lacking, fetch }, ticket) = (self.slices[slice].miss(*reader, valid), reader.ticket());
         if fetch.is_empty() {
             // An earlier miss is fetching all of it.
         } else if slice == spot.home() {
-            self.send_to_dram(DramAccess { line, sectors: fetch, write: false }, true, kernel, &mut None, now, out);
+            let access = DramAccess { line: ticket.line, sectors: fetch, write: false };
+            self.send_to_dram(access, true, ticket.kernel, &mut None, now, out);
         } else {
-            self.agenda
-                .push(start + self.link_cycles, Event::FarRead(Ticket { sectors: fetch, ..*reader.ticket() }, spot));
+            self.agenda.push(start + self.link_cycles, Event::FarRead(Ticket { sectors: fetch, ..*ticket }, spot));
         }
         fetch.among(lacking)
     }
 
     /// Performs a write or an atomic in the line's home slice.
-    fn update(&mut self, request: Request, far: bool, now: Cycle, out: &mut Output<'_>) {
-        let Request { ticket, written, spot } = request;
-        let Ticket { line, kernel, sectors, flits, .. } = ticket;
+    fn update(&mut self, request: &Request, far: bool, now: Cycle, out: &mut Output<'_>) {
+        let &Request { ref ticket, written, spot } = request;
+        let &Ticket { line, kernel, sectors, flits, .. } = ticket;
         let is_write = ticket.purpose == Purpose::Write;
         // A write from the other partition has updated the copy there on its way.
         if !(far && is_write) {
             self.drop_copy(line, spot, sectors);
         }
-        let (reply, home) = (Reply { ticket, far, not_before: now }, spot.home());
+        let (reply, home) = (Reply { ticket: *ticket, far, not_before: now }, spot.home());
         let (slice, counters) = (&mut self.slices[home], &mut out.tallies[kernel].counters);
         counters[Counter::L2Sectors] += u64::from(flits);
         if is_write {
@@ -250,15 +284,15 @@ impl Stripe {
             let present = slice.write(line, spot, written, &mut self.write_backs);
             counters[Counter::L2WriteSectors] += u64::from(sectors.count());
             counters[Counter::L2WriteHits] += if present { sectors.count().into() } else { 0 };
-            if let Some(reply) = self.send_write_backs(kernel, Some(reply), now, out) {
-                self.respond(reply, Level::L2, start, out);
+            if self.write_backs.is_empty() || self.send_write_backs(kernel, Some(reply), now, out).is_some() {
+                self.reply(&reply, Level::L2, start, out);
             }
         } else {
-            let (start, done) = slice.book_atomic(&request, now);
+            let (start, done) = slice.book_atomic(request, now);
             let memory = &mut out.tallies[kernel].memory;
             memory.slice_atomic_cycles[self.id * self.slices.len() + home] += done.since(start);
             memory.repeated_atomics += u64::from(u32::from(flits).saturating_sub(sectors.count()));
-            self.read(home, line, spot, Reader::Sm(Reply { not_before: done, ..reply }), (now, done), out);
+            self.read((home, spot), &Reader::Sm(Reply { not_before: done, ..reply }), (now, done), out);
             self.send_write_backs(kernel, None, now, out);
         }
     }
@@ -272,16 +306,16 @@ impl Stripe {
 
     /// A slice has all that `reader` needs, from as far away as `level`.
     #[inline(always)]
-    fn serve(&mut self, (slice, spot): (usize, Spot), reader: Reader, level: Level, at: Cycle, out: &mut Output<'_>) {
+    fn serve(&mut self, (slice, spot): (usize, Spot), reader: &Reader, level: Level, at: Cycle, out: &mut Output<'_>) {
         let line = reader.ticket().line;
         match reader {
             Reader::Sm(reply) => {
                 if matches!(reply.ticket.purpose, Purpose::Atomic | Purpose::Reduction) {
                     self.slices[slice].finish_atomic(line, spot, reply.ticket.sectors, &mut self.write_backs);
                 }
-                self.respond(reply, level, at, out);
+                self.reply(reply, level, at, out);
             }
-            Reader::Peer(Ticket { sectors, kernel, .. }) => {
+            &Reader::Peer(Ticket { sectors, kernel, .. }) => {
                 let arrival = self.slices[slice].book_link(sectors.count(), at) + self.link_cycles;
                 let (peer, level) = (slice as u16 ^ 1, level.max(Level::FarL2));
                 self.agenda.push(arrival, Event::Fill { slice: peer, line, spot, sectors, kernel, level });
@@ -290,14 +324,20 @@ impl Stripe {
         }
     }
 
+    /// Gives an answer that has waited.
     #[inline(always)]
-    fn respond(&mut self, Reply { ticket, far, not_before }: Reply, level: Level, at: Cycle, out: &mut Output<'_>) {
+    fn reply(&mut self, reply: &Reply, level: Level, at: Cycle, out: &mut Output<'_>) {
+        let (level, link_cycles) = if reply.far { (level.max(Level::FarL2), self.link_cycles) } else { (level, 0) };
+        self.respond(&reply.ticket, level, at.max(reply.not_before) + link_cycles, out);
+    }
+
+    #[inline(always)]
+    fn respond(&mut self, ticket: &Ticket, level: Level, at: Cycle, out: &mut Output<'_>) {
         if self.has_priorities || ticket.eviction != Eviction::Normal {
-            self.prioritize(&ticket);
+            self.prioritize(ticket);
         }
-        let (level, link_cycles) = if far { (level.max(Level::FarL2), self.link_cycles) } else { (level, 0) };
-        let arrival = at.max(not_before) + link_cycles + self.response_cycles;
-        out.responses.post(self.sender, ticket.sm.into(), arrival, Response { ticket, level });
+        let response = Response { ticket: *ticket, level };
+        out.responses.post(self.sender, ticket.sm.into(), at + self.response_cycles, response);
     }
 }
 

@@ -13,8 +13,8 @@ use super::warp::{Blocked, TraceFault, Warp, WarpId, Warps};
 use crate::base::{Cycle, prefetch};
 use crate::gpu::Parameters;
 use crate::gpu::limits::MAX_SUB_CORES;
-use crate::policy::Policies;
-use crate::program::{Barrier, Gate, Kind, Op};
+use crate::policy::{Instance, IssuePolicy, Policies, ReadyWarps};
+use crate::program::{Barrier, Gate, Kind, Loaded, Op};
 use crate::results::{Caveat, Counter, Stall, Tallies};
 
 /// What a warp comes to after an instruction.
@@ -29,10 +29,15 @@ pub(super) enum Next {
     End,
 }
 
+/// The number of sub-cores that real GPUs have.
+pub(super) const USUAL_SUB_CORES: usize = 4;
+
 pub(super) struct IssueStage {
     /// The next cycle in which each sub-core might issue.
     next_issue: [Cycle; MAX_SUB_CORES],
-    sub_cores: Vec<SubCore>,
+    /// Only as many are in use as there are `schedulers`. In an array they need no pointer and no bounds check.
+    sub_cores: [SubCore; MAX_SUB_CORES],
+    schedulers: Vec<Instance<dyn IssuePolicy>>,
     /// The sub-core whose turn it is to get a new warp.
     next_sub_core: usize,
 }
@@ -40,13 +45,15 @@ pub(super) struct IssueStage {
 impl IssueStage {
     pub fn new(sm: usize, gpu: &Parameters, policies: &Policies) -> Self {
         let count = gpu.sm.sub_cores as usize;
-        let sub_cores = (0..count).map(|n| SubCore::new(gpu, policies.make(&policies.issue, sm * count + n))).collect();
-        Self { next_issue: [Cycle::NEVER; MAX_SUB_CORES], sub_cores, next_sub_core: 0 }
+        let schedulers: Vec<_> = (0..count).map(|number| policies.make(&policies.issue, sm * count + number)).collect();
+        let is_greedy = |number: usize| schedulers.get(number).is_some_and(|own| own.policy.stays_until_yield());
+        let sub_cores = std::array::from_fn(|number| SubCore::new(gpu, is_greedy(number)));
+        Self { next_issue: [Cycle::NEVER; MAX_SUB_CORES], sub_cores, schedulers, next_sub_core: 0 }
     }
 
     #[inline]
     pub fn sub_cores(&self) -> usize {
-        self.sub_cores.len()
+        self.schedulers.len()
     }
 
     /// The first `count` warp slots of the SM.
@@ -68,46 +75,35 @@ impl IssueStage {
         self.sub_cores[id.sub_core()].retire(id.slot());
     }
 
-    /// The next cycle in which any sub-core might issue.
+    /// The next cycle in which any of the first `COUNT` sub-cores might issue.
     #[inline(always)]
-    pub fn next_issue(&self) -> Cycle {
-        let earliest = |[a, b, c, d]: [Cycle; 4]| Cycle(a.0.min(b.0).min(c.0.min(d.0)));
-        let [usual, further] = self.by_fours();
-        if self.sub_cores() <= 4 { earliest(usual) } else { earliest(usual).min(earliest(further)) }
+    pub fn next_issue<const COUNT: usize>(&self) -> Cycle {
+        Cycle(self.next_issue[..COUNT].iter().map(|cycle| cycle.0).fold(u64::MAX, u64::min))
     }
 
-    /// A bit for each sub-core that might issue at `now`.
+    /// A bit for each of them that might issue at `now`.
     #[inline(always)]
-    pub fn due(&self, now: Cycle) -> u32 {
-        let is_due = |cycle: Cycle| u32::from(cycle == now);
-        let due = |[a, b, c, d]: [Cycle; 4]| is_due(a) + 2 * is_due(b) + 4 * is_due(c) + 8 * is_due(d);
-        let [usual, further] = self.by_fours();
-        if self.sub_cores() <= 4 { due(usual) } else { due(usual) | due(further) << 4 }
-    }
-
-    /// The next issues of the four sub-cores that real GPUs have, and of any others. Written out, they need no loop.
-    #[inline(always)]
-    fn by_fours(&self) -> [[Cycle; 4]; 2] {
-        let [a, b, c, d, e, f, g, h] = self.next_issue;
-        [[a, b, c, d], [e, f, g, h]]
+    pub fn due<const COUNT: usize>(&self, now: Cycle) -> u32 {
+        self.next_issue[..COUNT].iter().rev().fold(0, |due, &cycle| 2 * due + u32::from(cycle == now))
     }
 
     #[inline]
     pub fn prefetch(&self) {
-        prefetch(&self.sub_cores[..]);
+        prefetch(&self.next_issue);
+        self.sub_cores[..self.sub_cores()].iter().for_each(prefetch);
     }
 
-    /// The warp that a sub-core issues at `now`, if any can and `filter` lets it. [`IssueStage::issue`] must follow.
+    /// The slot of the warp that a sub-core issues at `now`, if any can and `filter` lets it.
+    /// [`IssueStage::issue`] must follow.
     #[inline(always)]
     pub fn select(
         &mut self,
         number: usize,
         now: Cycle,
         filter: Option<impl FnOnce(u32) -> Result<u32, Cycle>>,
-    ) -> Option<WarpId> {
-        let slot;
-        (slot, self.next_issue[number % MAX_SUB_CORES]) = self.sub_cores[number].select(now, filter);
-        slot.map(|slot| WarpId::new(number, slot, self.sub_cores()))
+    ) -> Option<usize> {
+        let pick = |ready: &ReadyWarps<'_>| ask(&mut self.schedulers[number], ready);
+        self.sub_cores[number].select(now, &mut self.next_issue[number], filter, pick)
     }
 
     /// Has the sub-cores look at their ready warps again by `at`, since a mechanism may have changed its mind.
@@ -123,9 +119,9 @@ impl IssueStage {
 
     /// Issues the next instruction of a warp.
     ///
-    /// Most instructions are plain arithmetic and are followed by the next in the code, and this does all that they
-    /// need. For any other it gives the cycle in which its pipe starts it, and [`IssueStage::move_on`]
-    /// must follow.
+    /// Most instructions are arithmetic and are followed by the next in the code, and this does all that they need.
+    /// For any other it gives the warp and the cycle in which its pipe starts it, and [`IssueStage::move_on`] must
+    /// follow.
     #[inline(always)]
     pub fn issue(
         &mut self,
@@ -134,12 +130,13 @@ impl IssueStage {
         now: Cycle,
         world: &World<'_>,
         tallies: &mut Tallies,
-    ) -> Option<Cycle> {
-        let (sub_core, next_issue) = (&mut self.sub_cores[id.sub_core()], &mut self.next_issue[id.sub_core()]);
-        let (slot, warp) = (id.slot(), &mut warps[id]);
+    ) -> Option<(WarpId, Cycle)> {
+        let (number, slot, warp) = (id.sub_core(), id.slot(), &mut warps[id]);
+        let (sub_core, next_issue) = (&mut self.sub_cores[number], &mut self.next_issue[number]);
         let (kernel, tally) = (&world.kernels[warp.kernel], &mut tallies[warp.kernel]);
-        let index = warp.index as usize;
-        let (op, row) = (&kernel.program.ops[index], &mut tally.instructions[index]);
+        let (program, index) = (&*kernel.program, warp.index as usize);
+        let (ops, rows) = (&program.ops[..], &mut tally.instructions[..]);
+        let (op, row) = (&ops[index], &mut rows[index]);
 
         tally.counters[Counter::WarpInstructions] += 1;
         row.stalls[Stall::Selected] += 1;
@@ -151,25 +148,21 @@ impl IssueStage {
         warp.also_waits = 0;
         let start = sub_core.issue(slot, op, now);
 
-        if !(op.is_simple && warp.advance_within_run()) {
+        if !(op.is_simple && warp.advance_in_order(program)) {
             warp.accounted = now + 1;
-            return Some(start);
+            return Some((warp.id, start));
         }
-        let (next, row) = (&kernel.program.ops[index + 1], &mut tally.instructions[index + 1]);
+        if let Kind::Piped(reason) = op.kind {
+            warp.await_result(op, program, start, world.gpu.lsu.source_read_cycles, reason);
+        }
+        let (next, row) = (&ops[index + 1], &mut rows[index + 1]);
         warp.accounted = now + u32::from(op.stall);
         row.stalls[Stall::Wait] += u64::from(op.stall) - 1;
-        let ready = if next.needs_checks {
-            ready_apart(warp, next, row, kernel, fetch, now, world.gpu)
-        } else {
-            Ok(warp.accounted)
-        };
-        match ready {
-            Ok(ready) => {
-                sub_core.wake(slot, next.gate, ready, now);
-                *next_issue = ready.min(*next_issue);
-            }
-            Err(blocked) => warp.blocked = blocked,
+        if next.needs_checks && !ready_apart(warp, next, row, kernel, fetch, now, world.gpu) {
+            return None;
         }
+        sub_core.wake(slot, next.gate, warp.accounted, now);
+        *next_issue = warp.accounted.min(*next_issue);
         None
     }
 
@@ -178,13 +171,13 @@ impl IssueStage {
     pub fn move_on(
         &mut self,
         warp: &mut Warp,
-        op: &Op,
+        (op, kernel): (&Op, &Loaded),
         fetch: &mut Fetch,
         now: Cycle,
         world: &World<'_>,
         tallies: &mut Tallies,
     ) -> Result<Next, TraceFault> {
-        let (kernel, tally, mask) = (&world.kernels[warp.kernel], &mut tallies[warp.kernel], warp.mask);
+        let (tally, mask) = (&mut tallies[warp.kernel], warp.mask);
         warp.finish_instruction(op);
         warp.advance(&kernel.program)?;
         let (next, row) = (&kernel.program.ops[warp.index as usize], &mut tally.instructions[warp.index as usize]);
@@ -246,6 +239,17 @@ impl IssueStage {
             self.next_issue[id.sub_core()] = self.next_issue[id.sub_core()].min(opens.max(from));
         }
     }
+}
+
+/// The slot of the warp that a scheduler picks.
+#[inline(always)]
+fn ask(scheduler: &mut Instance<dyn IssuePolicy>, ready: &ReadyWarps<'_>) -> usize {
+    let picked = scheduler.policy.pick(ready).index();
+    if ready.slots >> picked & 1 == 1 {
+        return picked;
+    }
+    scheduler.blame.report("picked a warp that was not ready");
+    ready.slots.trailing_zeros() as usize
 }
 
 #[cfg(test)]

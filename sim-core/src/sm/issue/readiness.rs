@@ -61,6 +61,7 @@ pub(super) fn ready_at(
 }
 
 /// [`ready_at`] as a function of its own, which leaves the host's registers to the loop that mostly does without it.
+/// It tells whether the warp is ready from `accounted` on, and otherwise marks it as blocked.
 #[inline(never)]
 pub(super) fn ready_apart(
     warp: &mut Warp,
@@ -70,8 +71,8 @@ pub(super) fn ready_apart(
     fetch: &mut Fetch,
     now: Cycle,
     gpu: &Parameters,
-) -> Result<Cycle, Blocked> {
-    ready_at(warp, op, row, kernel, fetch, now, gpu)
+) -> bool {
+    ready_at(warp, op, row, kernel, fetch, now, gpu).map_err(|blocked| warp.blocked = blocked).is_ok()
 }
 
 /// Charges what it takes to get from `op`, which `mask` executed, to `next`.

@@ -1,4 +1,4 @@
-//! One sub-core: its ready warps, its scheduler, its pipes and its register banks.
+//! One sub-core: its ready warps, its pipes and its register banks.
 
 use std::hint::select_unpredictable;
 
@@ -6,7 +6,7 @@ use super::wheel::Wheel;
 use crate::base::{Cycle, bits};
 use crate::gpu::Parameters;
 use crate::gpu::limits::{MAX_REGISTER_BANKS, MAX_WARPS_PER_SUB_CORE as WARPS};
-use crate::policy::{History, Instance, IssuePolicy, ReadyWarps, WarpSlot};
+use crate::policy::{History, ReadyWarps};
 use crate::program::{Gate, Op};
 use crate::results::{Stall, Stalls};
 
@@ -76,14 +76,12 @@ pub(super) struct SubCore {
     closed_before: [ClosedBefore; WARPS],
     wheel: Wheel,
     history: History,
-    scheduler: Instance<dyn IssuePolicy>,
-    /// Whether the policy is greedy, and if so the bit of the warp that it would stay with.
+    /// Whether its scheduler stays with a warp until that yields.
     is_greedy: bool,
-    staying: u32,
 }
 
 impl SubCore {
-    pub fn new(gpu: &Parameters, scheduler: Instance<dyn IssuePolicy>) -> Self {
+    pub fn new(gpu: &Parameters, is_greedy: bool) -> Self {
         let mut gates = [Hazard::default(); GATES];
         gates[LIGHT_PIPE].opens = if gpu.pipes.fp32_count > 1 { Cycle(0) } else { Cycle::NEVER };
         Self {
@@ -104,9 +102,7 @@ impl SubCore {
             closed_before: Default::default(),
             wheel: Wheel::new(),
             history: History::default(),
-            is_greedy: scheduler.policy.stays_until_yield(),
-            staying: 0,
-            scheduler,
+            is_greedy,
         }
     }
 
@@ -125,9 +121,8 @@ impl SubCore {
 
     pub fn retire(&mut self, slot: usize) {
         self.resident &= !(1 << slot);
-        self.staying &= !(1 << slot);
         self.warps -= 1;
-        self.history.last.take_if(|last| last.index() == slot);
+        self.history.last &= !(1 << slot);
     }
 
     /// From `at`, the warp in `slot` needs only `gate` and its turn.
@@ -137,21 +132,24 @@ impl SubCore {
         self.wheel.schedule(slot, at, now);
     }
 
-    /// The warp that issues at `now`, if any, and the next cycle in which one might. A `filter` can hold warps back, and
-    /// gives the cycle for another try if it holds back all.
+    /// The warp that issues at `now`, if any. `next_issue` becomes the next cycle in which one might. A `filter` can
+    /// hold warps back, and gives the cycle for another try if it holds back all. If several are left, one is `pick`ed.
     #[inline(always)]
     pub fn select(
         &mut self,
         now: Cycle,
+        next_issue: &mut Cycle,
         filter: Option<impl FnOnce(u32) -> Result<u32, Cycle>>,
-    ) -> (Option<usize>, Cycle) {
+        pick: impl FnOnce(&ReadyWarps<'_>) -> usize,
+    ) -> Option<usize> {
         let woken = self.wheel.take(now);
         let mut next = self.wheel.next_after(now);
         // A lone warp whose way is clear needs no choosing, and has no wait to explain.
         if filter.is_none() && self.wanted == 0 && woken.is_power_of_two() {
             let slot = woken.trailing_zeros() as usize;
             if self.gates[self.gate_of[slot % WARPS] as usize].opens.max(self.banks.opens) <= now {
-                return (Some(slot), next);
+                *next_issue = next;
+                return Some(slot);
             }
         }
         for slot in bits(woken) {
@@ -162,7 +160,8 @@ impl SubCore {
             self.wanted |= 1 << gate;
         }
         if self.banks.opens > now {
-            return (None, next.min(self.banks.opens));
+            *next_issue = next.min(self.banks.opens);
+            return None;
         }
         let (mut eligible, mut wanted) = (0, self.wanted);
         loop {
@@ -178,29 +177,28 @@ impl SubCore {
             }
         }
         if eligible == 0 {
-            return (None, next);
+            *next_issue = next;
+            return None;
         }
         let are_several = |warps: u32| warps & (warps - 1) != 0;
         let allowed = match filter.map_or(Ok(eligible), |filter| filter(eligible)) {
             Ok(allowed) => allowed,
-            Err(retry) => return (None, next.min(retry)),
+            Err(retry) => {
+                *next_issue = next.min(retry);
+                return None;
+            }
         };
-        let choice = select_unpredictable(allowed & self.staying != 0, self.staying, allowed);
-        let slot = if are_several(choice) { self.ask_policy(choice) } else { choice.trailing_zeros() as usize };
+        *next_issue = select_unpredictable(are_several(eligible), now + 1, next);
+        let staying = select_unpredictable(self.is_greedy & !self.history.last_yielded, allowed & self.history.last, 0);
+        let choice = select_unpredictable(staying != 0, staying, allowed);
+        let slot = match are_several(choice) {
+            true => pick(&ReadyWarps { slots: choice, history: &self.history }) % WARPS,
+            false => choice.trailing_zeros() as usize % WARPS,
+        };
         let gate = self.gate_of[slot % WARPS] as usize;
         self.gates[gate].ready &= !(1 << slot);
         self.wanted ^= u32::from(self.gates[gate].ready == 0) << gate;
-        (Some(slot), select_unpredictable(are_several(eligible), now + 1, next))
-    }
-
-    #[inline(always)]
-    fn ask_policy(&mut self, slots: u32) -> usize {
-        let picked = self.scheduler.policy.pick(&ReadyWarps { slots, history: &self.history }).index();
-        if slots >> picked & 1 == 1 {
-            return picked;
-        }
-        self.scheduler.blame.report("picked a warp that was not ready");
-        slots.trailing_zeros() as usize
+        Some(slot)
     }
 
     /// Divides the `cycles` for which a warp was ready but did not issue among their reasons.
@@ -217,14 +215,13 @@ impl SubCore {
     /// Books the register banks and the pipe for `op`, and gives the cycle in which the pipe starts it.
     #[inline(always)]
     pub fn issue(&mut self, slot: usize, op: &Op, now: Cycle) -> Cycle {
-        let warp = Some(WarpSlot(slot as u8));
+        let warp = 1 << slot;
         let reads = op.bank_reads[usize::from(self.history.last == warp)];
         (self.history.last, self.history.last_yielded) = (warp, op.yields);
         self.history.issued_at[slot % WARPS] = now;
-        self.staying = u32::from(self.is_greedy & !op.yields) << slot;
 
         // One read of a bank is over before the next issue, so many instructions can leave no mark.
-        if (u32::from_le_bytes(reads) & 0xfefe_fefe) as u64 | self.all_read.since(now) != 0 {
+        if u32::from_le_bytes(reads) & 0xfefe_fefe != 0 || self.all_read > now {
             self.read_banks(reads, now);
         }
         if now < self.products_end {
@@ -310,13 +307,11 @@ mod tests {
     /// The cycle in which the second of two warps that are ready for `op` issues, and why not in the first.
     fn second_issue(op: Op, changes: &[(&str, &str)]) -> (u64, Stalls) {
         let gpu = Parameters::h100(changes);
-        let policies = gpu.policies();
-        let (mut sub_core, mut now, mut stalls) =
-            (SubCore::new(&gpu, policies.make(&policies.issue, 0)), Cycle(0), Stalls::default());
+        let (mut sub_core, mut now, mut stalls) = (SubCore::new(&gpu, false), Cycle(0), Stalls::default());
         (0..2).for_each(|slot| sub_core.wake(slot, op.gate, now, now));
         loop {
-            let (slot, next) = sub_core.select(now, None::<fn(u32) -> _>);
-            match slot {
+            let mut next = now;
+            match sub_core.select(now, &mut next, None::<fn(u32) -> _>, |_| 0) {
                 Some(0) => drop(sub_core.issue(0, &op, now)),
                 Some(slot) => {
                     sub_core.explain_wait(slot, now.0, now, &mut stalls);

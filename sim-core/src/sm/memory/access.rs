@@ -4,7 +4,7 @@ use crate::base::{Cycle, KernelSlot, Pc};
 use crate::memory::{Purpose, Requester};
 use crate::policy::{AccessKind, Origin};
 use crate::program::{CachePolicy, Gate, Hints, Op, Slots};
-use crate::results::{Counter, Level, Stall};
+use crate::results::{Counter, Level, Stall, Tallies};
 use crate::sm::warp::{Warp, WarpId};
 
 /// What an instruction asks of the load-store unit.
@@ -100,5 +100,19 @@ impl Access {
     #[inline]
     pub fn stall(&self) -> Stall {
         if self.gate == Gate::Mio { Stall::ShortScoreboard } else { Stall::LongScoreboard }
+    }
+
+    /// The same for a warp that waits for its result, or for a fence after it.
+    #[inline]
+    pub fn result_stall(&self) -> Stall {
+        if self.writes.counters & Slots::STORES == 0 { self.stall() } else { Stall::Membar }
+    }
+
+    /// Counts how long it has taken, if it is a load.
+    #[inline]
+    pub fn record_latency(&self, tallies: &mut Tallies) {
+        if let Some(level) = self.level {
+            tallies[self.kernel].record_latency(level, self.ready.since(self.issued));
+        }
     }
 }

@@ -30,7 +30,7 @@ impl AddressUnit {
 
     /// Fills in `access`, and `lines` if it goes to global or local memory. `operands` is the number of its operands
     /// that have addresses in the trace.
-    #[inline]
+    #[inline(always)]
     pub fn describe(
         &self,
         access: &mut Access,
@@ -40,27 +40,13 @@ impl AddressUnit {
         world: &World<'_>,
         out: &mut Output<'_>,
     ) {
-        let (gpu, launch) = (world.gpu, &world.kernels[access.kernel].kernel.launch);
+        let gpu = world.gpu;
         let mut is_shared = memory.space == Space::Shared;
         if let Some(addresses) = operands.checked_sub(1).and_then(|last| warp.addresses(last)) {
             out.tallies[access.kernel].instructions[access.index as usize].requests += 1;
             access.wavefronts = 0;
             if memory.space == Space::Generic {
-                // Each lane's address decides its space.
-                let mut scratch = [0; WARP_SIZE];
-                let addresses = addresses.decode(warp.mask, &mut scratch);
-                for space in [Space::Shared, Space::Local, Space::Global] {
-                    let (mut mask, mut own) = (Mask(0), [0; WARP_SIZE]);
-                    let is_there = |&(_, &address): &(usize, &u64)| space_of(memory.space, address, launch) == space;
-                    for (lane, &address) in warp.mask.lanes().zip(addresses).filter(is_there) {
-                        (own[mask.count()], mask.0) = (address, mask.0 | 1 << lane);
-                    }
-                    if !mask.is_empty() {
-                        let mut deltas = [0; WARP_SIZE - 1];
-                        let addresses = Addresses::encode(&own[..mask.count()], &mut deltas);
-                        self.add_lanes(access, lines, warp, (Memory { space, ..memory }, addresses, mask), world, out);
-                    }
-                }
+                self.add_generic_lanes(access, lines, warp, (memory, addresses), world, out);
             } else {
                 self.add_lanes(access, lines, warp, (memory, addresses, warp.mask), world, out);
             }
@@ -86,6 +72,33 @@ impl AddressUnit {
         access.latency += (pieces - 1) * self.register_cycles;
     }
 
+    /// Each lane's address decides its space.
+    #[inline(never)]
+    fn add_generic_lanes(
+        &self,
+        access: &mut Access,
+        lines: &mut Vec<LineAccess>,
+        warp: &Warp,
+        (memory, addresses): (Memory, Addresses<'_>),
+        world: &World<'_>,
+        out: &mut Output<'_>,
+    ) {
+        let (launch, mut scratch) = (&world.kernels[access.kernel].kernel.launch, [0; WARP_SIZE]);
+        let addresses = addresses.decode(warp.mask, &mut scratch);
+        for space in [Space::Shared, Space::Local, Space::Global] {
+            let (mut mask, mut own) = (Mask(0), [0; WARP_SIZE]);
+            let is_there = |&(_, &address): &(usize, &u64)| space_of(memory.space, address, launch) == space;
+            for (lane, &address) in warp.mask.lanes().zip(addresses).filter(is_there) {
+                (own[mask.count()], mask.0) = (address, mask.0 | 1 << lane);
+            }
+            if !mask.is_empty() {
+                let mut deltas = [0; WARP_SIZE - 1];
+                let addresses = Addresses::encode(&own[..mask.count()], &mut deltas);
+                self.add_lanes(access, lines, warp, (Memory { space, ..memory }, addresses, mask), world, out);
+            }
+        }
+    }
+
     /// Adds to `access` and `lines` what some lanes ask of one space.
     #[inline(always)]
     fn add_lanes(
@@ -108,7 +121,7 @@ impl AddressUnit {
             Space::Local => {
                 coalescer::local(addresses, mask, memory.lane_bytes, (self.first_warp + warp.id.index()) as u64, lines);
             }
-            _ => match warp.addresses(0).filter(|_| access.gate == Gate::Texture) {
+            _ => match (access.gate == Gate::Texture).then(|| warp.addresses(0)).flatten() {
                 Some(first_texels) => coalescer::texels([first_texels, addresses], mask, memory.lane_bytes, lines),
                 None => coalescer::global(addresses, mask, memory.lane_bytes, lines),
             },
@@ -148,21 +161,23 @@ pub(in crate::sm) fn space_of(space: Space, address: u64, launch: &Launch) -> Sp
 }
 
 /// The distinct offsets at which the lanes of an `LDC` read their bank, or none if the trace does not give them.
-#[inline]
+#[inline(always)]
 pub(in crate::sm) fn constant_offsets(warp: &Warp, op: &Op) -> Vec<u16> {
-    let Some(addresses) = (op.address_operands > 0 && op.constant.is_some()).then(|| warp.addresses(0)).flatten()
-    else {
-        return Vec::new();
-    };
+    let addresses = (op.address_operands > 0 && op.constant.is_some()).then(|| warp.addresses(0)).flatten();
+    addresses.map_or_else(Vec::new, |addresses| distinct_words(addresses, warp.mask))
+}
+
+#[inline(never)]
+fn distinct_words(addresses: Addresses<'_>, mask: Mask) -> Vec<u16> {
     let mut offsets: Vec<u16> =
-        addresses.decode(warp.mask, &mut [0; WARP_SIZE]).iter().map(|&offset| offset as u16 & !3).collect();
+        addresses.decode(mask, &mut [0; WARP_SIZE]).iter().map(|&offset| offset as u16 & !3).collect();
     offsets.sort_unstable();
     offsets.dedup();
     offsets
 }
 
 /// Counts an access of the lanes of `mask` to global or local memory, and gives `access` the work that it needs.
-#[inline]
+#[inline(always)]
 fn count_lines(
     lines: &[LineAccess],
     access: &mut Access,
@@ -223,7 +238,7 @@ fn count_lines(
 }
 
 /// Counts an access to shared memory by the instruction at `index`, and gives its wavefronts.
-#[inline]
+#[inline(always)]
 fn count_shared(
     (addresses, mask, memory): (Addresses<'_>, Mask, Memory),
     index: u32,

@@ -54,16 +54,17 @@ impl<'a> Gatherer<'a> {
     /// `count` is not zero.
     #[inline(always)]
     fn add(&mut self, address: u64, count: u64) {
-        if address % SECTOR_BYTES + count <= SECTOR_BYTES {
-            let bits = u32::MAX >> (SECTOR_BYTES - count) << (address % SECTOR_BYTES);
-            self.bytes_of(Line::containing(address)).0[(address / SECTOR_BYTES % 4) as usize] |= bits;
+        let offset = address % LINE_BYTES;
+        if offset + count <= LINE_BYTES {
+            let bytes = self.bytes_of(Line::containing(address));
+            *bytes = bytes.with(Bytes::between(offset, offset + count));
         } else {
-            self.add_across_sectors(address, count);
+            self.add_across_lines(address, count);
         }
     }
 
-    #[inline]
-    fn add_across_sectors(&mut self, address: u64, count: u64) {
+    #[inline(never)]
+    fn add_across_lines(&mut self, address: u64, count: u64) {
         for (line, more) in pieces(address, count) {
             let bytes = self.bytes_of(line);
             *bytes = bytes.with(more);
@@ -76,7 +77,9 @@ impl<'a> Gatherer<'a> {
 pub(super) fn global(addresses: Addresses<'_>, mask: Mask, lane_bytes: u8, lines: &mut Vec<LineAccess>) {
     let size = u64::from(lane_bytes);
     let mut add_stretch = |address, count| {
-        lines.extend(pieces(address, count).map(|(line, bytes)| LineAccess { line, bytes, operations: 0 }));
+        for (line, bytes) in pieces(address, count) {
+            lines.push(LineAccess { line, bytes, operations: 0 });
+        }
     };
     match addresses {
         Addresses::Strided { base, stride: 0 } => add_stretch(base, size),
@@ -90,20 +93,25 @@ pub(super) fn global(addresses: Addresses<'_>, mask: Mask, lane_bytes: u8, lines
             let pattern = gaps(base & (stride as u64 - 1), stride as u64, size);
             lines.extend(all.map(|(line, bytes)| LineAccess { line, bytes: bytes.without(pattern), operations: 0 }));
         }
-        _ => {
-            let mut lines = Gatherer::new(lines);
-            // Neighbouring lanes that leave no gap are added as one stretch.
-            let (mut start, mut last) = (addresses.base(), addresses.base());
-            for &address in addresses.decode(mask, &mut [0; WARP_SIZE]) {
-                if address.wrapping_sub(last) > size {
-                    lines.add(start, last.wrapping_sub(start) + size);
-                    start = address;
-                }
-                last = address;
-            }
-            lines.add(start, last.wrapping_sub(start) + size);
-        }
+        Addresses::Strided { base, stride } => gather(base, &[stride; WARP_SIZE][1..mask.count()], size, lines),
+        Addresses::Deltas { base, deltas } => gather(base, deltas, size, lines),
     }
+}
+
+/// Adds to `lines` those of lanes that each access `size` bytes anywhere.
+#[inline(never)]
+fn gather(base: u64, deltas: &[i64], size: u64, lines: &mut Vec<LineAccess>) {
+    let mut lines = Gatherer::new(lines);
+    // Neighbouring lanes that leave no gap are added as one stretch.
+    let (mut start, mut last) = (base, base);
+    for &delta in deltas {
+        if delta as u64 > size {
+            lines.add(start, last.wrapping_sub(start) + size);
+            start = last.wrapping_add_signed(delta);
+        }
+        last = last.wrapping_add_signed(delta);
+    }
+    lines.add(start, last.wrapping_sub(start) + size);
 }
 
 /// Whether the lanes of a strided access use the same bytes of each line that they pass, as those on one field of a small

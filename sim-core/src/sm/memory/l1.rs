@@ -88,12 +88,11 @@ impl L1 {
     /// The sectors of a load that are not there.
     #[inline(always)]
     pub fn lacking(&mut self, line: Line, bytes: Bytes, eviction: Eviction) -> Sectors {
-        self.tags.look_up(self.set_of(line), line).map_or(bytes.sectors(), |mut way| {
-            way.prioritize(eviction);
-            // A global sector must be whole to hit. Of local memory, the bytes that were written are enough.
-            let needed = if line.is_local() { bytes.without(way.written()).sectors() } else { bytes.sectors() };
-            needed.without(way.entry().valid())
-        })
+        let Some(mut way) = self.tags.look_up(self.set_of(line), line) else { return bytes.sectors() };
+        way.prioritize(eviction);
+        // A global sector must be whole to hit. Of local memory, the bytes that were written are enough.
+        let needed = if line.is_local() { bytes.without(way.written()) } else { bytes };
+        needed.sectors().without(way.entry().valid())
     }
 
     /// Looks up the bytes of a load. If it has to wait, this gives the sectors to fetch, which leaves out those that
@@ -101,7 +100,10 @@ impl L1 {
     #[inline(always)]
     pub fn load(&mut self, line: Line, bytes: Bytes, eviction: Eviction, waiter: u16) -> Option<Sectors> {
         let lacking = self.lacking(line, bytes, eviction);
-        (!lacking.is_empty()).then(|| self.misses.wait(line, lacking, lacking.widened_to(self.fill_bytes), waiter))
+        if lacking.is_empty() {
+            return None;
+        }
+        Some(self.misses.wait(line, lacking, lacking.widened_to(self.fill_bytes), waiter))
     }
 
     /// Takes the bytes of a store, without fetching the rest.
@@ -132,26 +134,28 @@ impl L1 {
         }
     }
 
-    /// Takes sectors from L2, and pushes the loads that now have all that they need of this line onto `served`.
+    /// Takes sectors from L2, and gives `serve` the loads that now have all that they need of this line.
     #[inline(always)]
-    pub fn fill(&mut self, line: Line, sectors: Sectors, eviction: Eviction, served: &mut Vec<u16>) {
+    pub fn fill(&mut self, line: Line, sectors: Sectors, eviction: Eviction, serve: impl FnMut(u16)) {
         if let Some(Allocation { mut way, evicted, .. }) = self.tags.allocate(self.set_of(line), line) {
             way.validate(sectors);
             way.prioritize(eviction);
             self.list(evicted);
         }
-        self.misses.fill(line, sectors, served);
+        self.misses.fill(line, sectors, serve);
     }
 }
 
 /// The cycles for which a global or local access holds L1. Its tags and its data are stages of a pipeline, so the
 /// slower of them counts, and each takes as long as its busiest bank. Nsight Compute's counts of both for every stride
 /// (gpu-benches, `gpu-strides`) show that, and that the bank of a tag is the XOR of the digits of its line's number.
-#[inline]
+#[inline(always)]
 pub(super) fn wavefronts(lines: &[LineAccess], tag_banks: u32) -> u32 {
-    if lines.len() == 1 {
-        return 1;
-    }
+    if lines.len() == 1 { 1 } else { busiest_bank(lines, tag_banks) }
+}
+
+#[inline(never)]
+fn busiest_bank(lines: &[LineAccess], tag_banks: u32) -> u32 {
     const LOW_BITS: u32 = u32::MAX / 0xff;
     // The 32 banks of data have a byte each to count in, the even ones in one array and the odd ones in the other.
     let (mut tags, mut even, mut odd) = ([0u8; MAX_L1_TAGS_PER_CYCLE], [0u32; 4], [0u32; 4]);
@@ -166,9 +170,14 @@ pub(super) fn wavefronts(lines: &[LineAccess], tag_banks: u32) -> u32 {
         even = std::array::from_fn(|sector| even[sector] + (words[sector] & LOW_BITS));
         odd = std::array::from_fn(|sector| odd[sector] + (words[sector] >> 4 & LOW_BITS));
     }
-    let busiest = |counts: &[u8]| counts.iter().copied().fold(0, u8::max);
     let data = [even, odd].map(|counts| counts.map(u32::to_ne_bytes));
-    busiest(&tags).max(busiest(data.as_flattened().as_flattened())).into()
+    greatest(data.as_flattened().as_flattened().try_into().unwrap_or(&[0; 32])).max(greatest(&tags)).into()
+}
+
+/// Only as a function of its own does this become a few vector instructions.
+#[inline(never)]
+fn greatest<const N: usize>(counts: &[u8; N]) -> u8 {
+    counts.iter().copied().fold(0, u8::max)
 }
 
 #[inline(always)]
@@ -207,7 +216,7 @@ mod tests {
             [1, 2].map(|waiter| l1.load(Line(9), WORD, Normal, waiter)),
             [Some(Sectors(1)), Some(Sectors::NONE)]
         );
-        l1.fill(Line(9), Sectors(1), Normal, &mut served);
+        l1.fill(Line(9), Sectors(1), Normal, |load| served.push(load));
         assert_eq!((served, l1.load(Line(9), WORD, Normal, 3)), (vec![2, 1], None));
     }
 

@@ -17,57 +17,56 @@ pub(super) struct Wavefronts {
 }
 
 /// An access less its base address, on which conflicts do not depend beyond its place within a word.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 struct Pattern {
-    memory: Memory,
-    mask: Mask,
-    misalignment: u8,
-    /// The stride, or `i64::MIN` and then the deltas.
-    steps: [i64; WARP_SIZE],
+    /// The mask, the kind of access and that place. No access has a key of zero, since it has lanes.
+    key: u64,
+    /// The stride, or `i64::MIN` if it has deltas.
+    stride: i64,
     wavefronts: Wavefronts,
+    deltas: [i64; WARP_SIZE - 1],
 }
 
 /// The banks of shared memory. Kernels repeat a few patterns of addresses, so each host thread remembers the latest.
 pub(crate) struct SharedBanks {
     /// A power of two.
     count: u32,
-    known: Vec<Option<Pattern>>,
+    known: Vec<Pattern>,
 }
 
 impl SharedBanks {
     pub fn new(count: u32) -> Self {
-        Self { count, known: vec![None; PATTERNS as usize] }
+        Self { count, known: vec![Pattern::default(); PATTERNS as usize] }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn wavefronts(&mut self, addresses: Addresses<'_>, mask: Mask, memory: Memory) -> Wavefronts {
         let (stride, deltas) = match addresses {
             Addresses::Strided { stride, .. } => (stride.max(i64::MIN + 1), &[][..]),
             Addresses::Deltas { deltas, .. } => (i64::MIN, deltas),
         };
         let misalignment = (addresses.base() & (u64::from(memory.lane_bytes.max(4)) - 1)) as u8;
-        let span = deltas.iter().fold(stride, |sum, &delta| sum.wrapping_add(delta));
-        let sample = [0, 7, 15].iter().fold(span, |sum, &lane| sum.wrapping_mul(31) ^ deltas.get(lane).unwrap_or(&0));
-        let slot = scatter(
-            sample as u64 ^ u64::from(mask.0) << 20 ^ u64::from(memory.lane_bytes) << 56 ^ memory.action as u64,
-            PATTERNS,
-        );
-        let known = &mut self.known[slot as usize];
-        if let Some(known) = known
-            && (known.memory, known.mask, known.misalignment, known.steps[0]) == (memory, mask, misalignment, stride)
-            && known.steps[1..][..deltas.len()] == *deltas
-        {
-            return known.wavefronts;
+        let kind = u32::from_le_bytes([memory.action as u8, memory.lane_bytes, memory.matrices, misalignment]);
+        let key = u64::from(mask.0) << 32 | u64::from(kind);
+        // Addresses mostly follow from the bits of a lane's number, and these are the deltas to lanes with one bit.
+        let sample = match deltas {
+            [one, two, _, four, _, _, _, eight, rest @ ..] => {
+                one ^ two << 8 ^ four << 16 ^ eight << 24 ^ rest.get(7).unwrap_or(&0) << 32
+            }
+            few => few.iter().fold(stride, |sample, delta| sample.rotate_left(8) ^ delta),
+        };
+        let known = &mut self.known[scatter(key.wrapping_add_signed(sample), PATTERNS) as usize];
+        if (known.key, known.stride) != (key, stride) || !deltas.is_empty() && known.deltas[..deltas.len()] != *deltas {
+            (known.key, known.stride, known.wavefronts) = (key, stride, shared(addresses, mask, memory, self.count));
+            known.deltas[..deltas.len()].copy_from_slice(deltas);
         }
-        let (wavefronts, mut steps) = (shared(addresses, mask, memory, self.count), [stride; WARP_SIZE]);
-        steps[1..][..deltas.len()].copy_from_slice(deltas);
-        *known = Some(Pattern { memory, mask, misalignment, steps, wavefronts });
-        wavefronts
+        known.wavefronts
     }
 }
 
 /// Lanes are served in groups that together move 128 bytes. A group takes as many wavefronts as its busiest bank has
 /// distinct words, or for an atomic that does more than count, lanes.
+#[inline(never)]
 fn shared(addresses: Addresses<'_>, mask: Mask, memory: Memory, banks: u32) -> Wavefronts {
     let words = u32::from(memory.lane_bytes).div_ceil(4);
     let broadcasts = !memory.action.is_atomic() || memory.action == Action::Count;

@@ -196,7 +196,7 @@ impl Tma {
     }
 
     fn end_job(&mut self, slot: u32, out: &mut Output<'_>) {
-        let Started { job, bytes, untold_sectors: sectors, end, .. } = self.started.remove(slot);
+        let Started { job, bytes, untold_sectors: sectors, end, .. } = *self.started.remove(slot);
         out.tallies[job.kernel].unanswered -= 1;
         if job.action == Bulk::Load {
             self.effects.push_back(Effect::Landed { job, sectors, credit: Some(bytes), at: end });

@@ -4,7 +4,7 @@ mod scoreboard;
 
 use std::ops::{Index, IndexMut};
 
-use warpline_parser::{Addresses, Batch, Detail, Mask, WarpReader};
+use warpline_parser::{Addresses, Batch, Detail, Mask, Run, WarpReader};
 
 use self::scoreboard::Scoreboard;
 use crate::base::{Cycle, HOST_LINE_BYTES, KernelSlot, prefetch_bytes};
@@ -206,14 +206,24 @@ pub(crate) struct Warp {
 }
 
 impl Warp {
-    /// Moves to the next instruction if that takes no more than counting, and tells whether it did.
-    #[inline]
-    pub fn advance_within_run(&mut self) -> bool {
-        let can = self.left_in_run > 0 && self.issued != self.next_child_at;
-        if can {
-            (self.left_in_run, self.index) = (self.left_in_run - 1, self.index + 1);
+    /// Moves to the next instruction of the code if the trace says no more than that, and tells whether it did.
+    #[inline(always)]
+    pub fn advance_in_order(&mut self, program: &Program) -> bool {
+        if self.issued == self.next_child_at {
+            return false;
         }
-        can
+        if self.left_in_run > 0 {
+            (self.left_in_run, self.index) = (self.left_in_run - 1, self.index + 1);
+            return true;
+        }
+        // Most runs end only because a predicate changes the mask.
+        match self.batch.runs().get(self.next_run as usize) {
+            Some(&run) if run.first == self.index + 1 && program.contains(run) && !self.batch.has_details() => {
+                self.enter(run);
+                true
+            }
+            _ => false,
+        }
     }
 
     /// Moves to the next instruction, or sets `finished`.
@@ -226,18 +236,22 @@ impl Warp {
         if self.next_run as usize == self.batch.runs().len() {
             self.refill()?;
         }
-        let Some(run) = self.batch.runs().get(self.next_run as usize) else {
+        let Some(&run) = self.batch.runs().get(self.next_run as usize) else {
             (self.finished, self.reader) = (true, None);
             return Ok(());
         };
-        if run.length == 0 || u64::from(run.first) + u64::from(run.length) > program.ops.len() as u64 {
+        if !program.contains(run) {
             self.finished = true;
             return Err(TraceFault::OutsideCode);
         }
-        self.next_run += 1;
-        (self.index, self.left_in_run, self.mask, self.lanes) =
-            (run.first, run.length - 1, run.mask, run.mask.count() as u8);
+        self.enter(run);
         Ok(())
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, Run { first, length, mask }: Run) {
+        self.next_run += 1;
+        (self.index, self.left_in_run, self.mask, self.lanes) = (first, length - 1, mask, mask.count() as u8);
     }
 
     #[inline(never)]

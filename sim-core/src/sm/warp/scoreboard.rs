@@ -50,7 +50,7 @@ impl Scoreboard {
 
     /// When all of `slots` are clear, and why not sooner; nothing while that is unknown. A predicate takes
     /// `predicate_delay` longer to reach this reader.
-    #[inline]
+    #[inline(always)]
     pub fn clear_at(&self, slots: Slots, lists: &[RegisterId], predicate_delay: u32) -> Option<(Cycle, Stall)> {
         let mut latest = bits(slots.counters).map(|counter| self.counters[counter].0).fold(0, u64::max);
         if slots.has_registers() {
@@ -73,6 +73,12 @@ impl Scoreboard {
     #[inline]
     pub fn raise(&mut self, slots: Slots, lists: &[RegisterId]) {
         self.each(slots, lists, |entry| entry.0 += Entry::ONE_UNKNOWN);
+    }
+
+    /// Takes back [`Scoreboard::raise`].
+    #[inline]
+    pub fn lower(&mut self, slots: Slots, lists: &[RegisterId]) {
+        self.each(slots, lists, |entry| entry.0 -= Entry::ONE_UNKNOWN);
     }
 
     #[inline]

@@ -12,15 +12,15 @@ use super::address_unit::AddressUnit;
 use super::coalescer::LineAccess;
 use super::l1::L1;
 use super::port::CrossbarPort;
-use super::queue::Queue;
+use super::queue::Queues;
 use super::tma::Tma;
 use crate::base::{Cycle, KernelSlot, Line, Mail, Port, Slab, Ticks, prefetch};
 use crate::gpu::limits::MAX_IN_FLIGHT;
 use crate::gpu::{Parameters, parameters};
 use crate::memory::{AddressMap, Purpose, Request, Response, Ticket};
 use crate::policy::Policies;
-use crate::program::{Gate, Kind, Op, Slots};
-use crate::results::{Counter, Stall};
+use crate::program::{Gate, Kind, Loaded, Op, Slots};
+use crate::results::Counter;
 use crate::sm::context::{Output, World};
 use crate::sm::mechanisms::Mechanisms;
 use crate::sm::warp::{Warp, WarpId, Warps};
@@ -29,8 +29,7 @@ const _: () = assert!(3 * MAX_IN_FLIGHT <= 1 << u16::BITS, "L1 knows the loads t
 
 pub(crate) struct Lsu {
     address_unit: AddressUnit,
-    /// Three for each sub-core: for shared memory, for global and local memory, and for textures.
-    queues: Vec<Queue>,
+    pub queues: Queues,
     pipe: Port,
     l1: L1,
     port: CrossbarPort,
@@ -52,7 +51,7 @@ impl Lsu {
     pub fn new(sm: usize, gpc: u8, gpu: &Parameters, map: &AddressMap, policies: &Policies) -> Self {
         Self {
             address_unit: AddressUnit::new(sm, gpu),
-            queues: (0..3 * gpu.sm.sub_cores).map(|_| Queue::new(gpu.lsu.queue_instructions)).collect(),
+            queues: Queues::new(gpu),
             pipe: Port::default(),
             l1: L1::new(&gpu.l1, policies.make(&policies.l1, sm), !policies.sm.is_empty()),
             port: CrossbarPort::new(sm, gpc, gpu, map),
@@ -84,17 +83,6 @@ impl Lsu {
         self.mechanisms.tell(|policy| policy.emptied(now.0));
     }
 
-    #[inline]
-    fn queue(&mut self, warp: WarpId, gate: Gate) -> &mut Queue {
-        &mut self.queues[3 * warp.sub_core() + usize::from(gate == Gate::Lg) + 2 * usize::from(gate == Gate::Texture)]
-    }
-
-    /// When the queue behind a warp's `gate` next has room.
-    #[inline]
-    pub fn queue_opens(&mut self, warp: WarpId, gate: Gate) -> Cycle {
-        self.queue(warp, gate).opens()
-    }
-
     /// About when the unit takes the last instruction that it has room for.
     pub fn last_start(&self) -> Cycle {
         self.pipe.free_at()
@@ -115,14 +103,6 @@ impl Lsu {
         self.port.receive_multicast(sectors, now)
     }
 
-    /// Lends a place in that queue to an instruction for another unit, which takes it at `until`.
-    #[inline]
-    pub fn use_queue(&mut self, warp: WarpId, gate: Gate, until: Cycle) {
-        let queue = self.queue(warp, gate);
-        queue.enter();
-        queue.leave(until);
-    }
-
     /// Takes a memory instruction or a shuffle, with the cycles in which it issued and leaves its address stage.
     #[inline(never)]
     pub fn issue(&mut self, warp: &mut Warp, op: &Op, times: (Cycle, Cycle), world: &World<'_>, out: &mut Output<'_>) {
@@ -134,13 +114,12 @@ impl Lsu {
         } else {
             out.tallies[warp.kernel].counters[Counter::SharedWavefronts] += u64::from(!warp.mask.is_empty());
         }
-        let lists = &kernel.program.registers;
-        warp.scoreboard.raise(access.writes, lists);
-        warp.scoreboard.raise(Slots::counters(access.reads), lists);
-        self.queue(warp.id, op.gate).enter();
         if self.waiting.is_empty() && self.has_credit(access.work) {
-            self.execute(access, warp, times.0, world, out);
+            self.execute(&mut access, (warp, kernel), times.0, world, out);
         } else {
+            warp.scoreboard.raise(access.writes, &kernel.program.registers);
+            warp.scoreboard.raise(Slots::counters(access.reads), &[]);
+            self.queues.hold(warp.id, op.gate);
             self.waiting.push_back((access, self.lines.len()));
             self.waiting_lines.extend(&self.lines);
         }
@@ -155,11 +134,16 @@ impl Lsu {
         world: &World<'_>,
         out: &mut Output<'_>,
     ) -> Option<(WarpId, Gate)> {
-        let &(access, line_count) = self.waiting.front().filter(|(access, _)| self.has_credit(access.work))?;
+        let &(mut access, line_count) = self.waiting.front().filter(|(access, _)| self.has_credit(access.work))?;
         self.waiting.pop_front();
         self.lines.clear();
         self.lines.extend(self.waiting_lines.drain(..line_count));
-        self.execute(Access { ready: access.ready.max(now), ..access }, &mut warps[access.warp], now, world, out);
+        let (warp, kernel) = (&mut warps[access.warp], &world.kernels[access.kernel]);
+        warp.scoreboard.lower(access.writes, &kernel.program.registers);
+        warp.scoreboard.lower(Slots::counters(access.reads), &[]);
+        self.queues.release(access.warp, access.gate);
+        access.ready = access.ready.max(now);
+        self.execute(&mut access, (warp, kernel), now, world, out);
         Some((access.warp, access.gate))
     }
 
@@ -176,8 +160,15 @@ impl Lsu {
     }
 
     /// Takes an instruction through the pipe. That frees its sources, and gives its result unless L2 has to answer.
-    #[inline]
-    fn execute(&mut self, mut access: Access, warp: &mut Warp, now: Cycle, world: &World<'_>, out: &mut Output<'_>) {
+    #[inline(always)]
+    fn execute(
+        &mut self,
+        access: &mut Access,
+        (warp, kernel): (&mut Warp, &Loaded),
+        now: Cycle,
+        world: &World<'_>,
+        out: &mut Output<'_>,
+    ) {
         let lsu = &world.gpu.lsu;
         // A texture fetch looks up its tags at once, and waits for its turn at the filters while the texels are fetched.
         let arrival = if access.gate == Gate::Texture { now } else { access.ready };
@@ -186,21 +177,22 @@ impl Lsu {
         let (mut end, leaves_queue) = (start + access.wavefronts.saturating_sub(1), start.max(access.ready));
         access.ready = leaves_queue + access.latency;
         if access.work != Work::OnChip {
-            self.send_lines(&mut access, start, out);
+            self.send_lines(access, start, out);
         }
         if access.unanswered > 0 {
-            self.in_flight.insert(access);
+            self.in_flight.insert(*access);
+            warp.scoreboard.raise(access.writes, &kernel.program.registers);
             // The unit has no buffer towards the crossbar, so it is held until its last request has left.
             self.pipe.book(self.port.free_at(), Ticks(0));
             end = end.max(self.port.free_at());
+        } else {
+            access.record_latency(out.tallies);
+            warp.scoreboard.hold(access.writes, &kernel.program.registers, access.ready, access.result_stall());
         }
-        self.queue(access.warp, access.gate).leave(leaves_queue);
-        warp.scoreboard.release(Slots::counters(access.reads), &[], end + lsu.source_read_cycles, access.stall());
-        if access.unanswered == 0 {
-            complete(&access, warp, world, out);
-        }
+        self.queues.pass(access.warp, access.gate, leaves_queue);
+        warp.scoreboard.hold(Slots::counters(access.reads), &[], end + lsu.source_read_cycles, access.stall());
         if self.mechanisms.are_in_use() {
-            self.send_prefetches(&access, start, out);
+            self.send_prefetches(access, start, out);
         }
     }
 
@@ -234,18 +226,22 @@ impl Lsu {
 
     /// Takes an answer from L2. [`Lsu::complete_next`] then hands out the results that it completes.
     #[inline]
-    pub fn receive(&mut self, Response { ticket, level }: Response, now: Cycle, out: &mut Output<'_>) {
-        let received = self.port.receive(&ticket, now);
+    pub fn receive(&mut self, response: &Response, now: Cycle, out: &mut Output<'_>) {
+        let (ticket, level) = (&response.ticket, response.level);
+        let received = self.port.receive(ticket, now);
         if ticket.is_bulk {
-            self.tma.receive(&ticket, received, out);
+            self.tma.receive(ticket, received, out);
         } else if ticket.purpose == Purpose::Fill {
             // The load that asked for these sectors is still waiting for them.
             let access = &self.in_flight[ticket.access];
             self.l1.serve(true, || access.requester(ticket.sm.into()));
-            self.l1.fill(ticket.line, ticket.sectors, access.hints.l1_eviction, &mut self.answered);
+            self.l1.fill(ticket.line, ticket.sectors, access.hints.l1_eviction, |slot| {
+                if self.in_flight[slot.into()].take_answer(received, level) {
+                    self.answered.push(slot);
+                }
+            });
             self.follow_evictions(ticket.kernel, now, out);
             self.mechanisms.tell(|policy| policy.filled(ticket.line.address(), level, now.0));
-            self.answered.retain(|&slot| self.in_flight[slot.into()].take_answer(received, level));
         } else if ticket.access != Ticket::NO_ACCESS && self.in_flight[ticket.access].take_answer(received, level) {
             self.answered.push(ticket.access as u16);
         }
@@ -255,19 +251,12 @@ impl Lsu {
     #[inline]
     pub fn complete_next(&mut self, warps: &mut Warps, world: &World<'_>, out: &mut Output<'_>) -> Option<WarpId> {
         let access = self.in_flight.remove(self.answered.pop()?.into());
-        complete(&access, &mut warps[access.warp], world, out);
+        access.record_latency(out.tallies);
+        let (warp, lists) = (&mut warps[access.warp], &world.kernels[access.kernel].program.registers);
+        // A warp can leave before its stores are acknowledged.
+        if warp.generation == access.generation {
+            warp.scoreboard.release(access.writes, lists, access.ready, access.result_stall());
+        }
         Some(access.warp)
-    }
-}
-
-#[inline]
-fn complete(access: &Access, warp: &mut Warp, world: &World<'_>, out: &mut Output<'_>) {
-    if let Some(level) = access.level {
-        out.tallies[access.kernel].record_latency(level, access.ready.since(access.issued));
-    }
-    // A warp can leave before its stores are acknowledged.
-    if warp.generation == access.generation {
-        let reason = if access.writes.counters & Slots::STORES == 0 { access.stall() } else { Stall::Membar };
-        warp.scoreboard.release(access.writes, &world.kernels[access.kernel].program.registers, access.ready, reason);
     }
 }
