@@ -3,6 +3,7 @@
 pub(crate) mod accel_sim;
 mod gpu;
 pub(crate) mod gpus;
+mod huge_pages;
 mod progress;
 mod run;
 mod sampling;

@@ -116,6 +116,7 @@ impl Session<'_> {
         }
         let known_size = self.trace.warp_instructions().filter(|_| self.kernels == self.trace.kernel_count());
         let known_size = self.sample.as_ref().map(Sample::timed_warp_instructions).or(known_size);
+        known_size.into_iter().for_each(super::huge_pages::prepare_for);
         let mut watcher = Watcher {
             reports: options.reports(&[self.trace.files(), &self.gpu_files].concat(), summary)?,
             ranges: Ranges::new(),
