@@ -402,12 +402,11 @@ impl<'a> Record<'a> {
             } else if let Some(addresses) = self.operand(scratch) {
                 batch.push_addresses(addresses);
             } else {
-                return self
-                    .detail()
-                    .and_then(|encoded| decode_detail(encoded).ok())
-                    .into_iter()
-                    .for_each(|detail| batch.push_detail(detail));
+                break;
             }
+        }
+        if let Some(detail) = self.detail().and_then(|encoded| decode_detail(encoded).ok()) {
+            batch.push_detail(detail);
         }
     }
 }

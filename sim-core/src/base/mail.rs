@@ -90,7 +90,7 @@ pub(crate) struct Inbox<T> {
 }
 
 const SHELVES: usize = u64::BITS as usize;
-const CYCLES_PER_SHELF: u64 = 64;
+const CYCLES_PER_SHELF: u64 = 128;
 
 struct Shelf<T> {
     earliest: Cycle,
@@ -177,8 +177,9 @@ impl<T: Copy> Shelf<T> {
             return due.append(&mut self.envelopes);
         }
         let is_due = |envelope: &mut Envelope<T>| {
-            self.earliest =
-                if envelope.arrival() < until { self.earliest } else { self.earliest.min(envelope.arrival()) };
+            if envelope.arrival() >= until {
+                self.earliest = self.earliest.min(envelope.arrival());
+            }
             envelope.arrival() < until
         };
         due.extend(self.envelopes.extract_if(.., is_due));

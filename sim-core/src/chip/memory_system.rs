@@ -7,7 +7,7 @@ use warpline_parser::Touched;
 use super::Options;
 use super::group::Group;
 use crate::base::{Cycle, LINE_BYTES, Line};
-use crate::memory::{AddressMap, HostLink, Output, Readers, Regions, Side, Stripe, Ticket, Touch};
+use crate::memory::{AddressMap, HostLink, Output, Readers, Regions, Side, Spot, Stripe, Ticket, Touch};
 
 /// So many times the size of L2 leave nothing in it of what came before them, apart from persisting lines.
 const FILLS_TO_FORGET: u64 = 2;
@@ -34,7 +34,7 @@ pub(super) struct MemorySystem {
     max_persisting_bytes: u64,
     dram_queue_requests: u64,
     /// For each stripe, the lines of a transfer that it has yet to see.
-    passing: Vec<Vec<(Line, Touch)>>,
+    passing: Vec<Vec<(Line, Spot, Touch)>>,
     /// Empty between windows, and kept to spare allocations.
     host_requests: Vec<(Cycle, Ticket)>,
 }
@@ -118,8 +118,8 @@ impl MemorySystem {
         for offset in 0..sides.iter().map(|side| side.lines).max().unwrap_or(0) {
             for side in sides.iter().filter(|side| offset < side.lines) {
                 let line = Line(side.first.0 + offset);
-                let stripe = self.map.place(line).stripe;
-                self.passing[stripe].push((line, side.touch));
+                let (stripe, spot) = self.map.spot(line);
+                self.passing[stripe].push((line, spot, side.touch));
                 if self.passing[stripe].len() == PASSING_LINES {
                     self.touch_passing(stripe, at);
                 }
@@ -129,9 +129,9 @@ impl MemorySystem {
 
     fn touch_passing(&mut self, stripe: usize, at: Option<Cycle>) {
         let unit = &mut self.stripes.units[stripe];
-        for (line, touch) in self.passing[stripe].drain(..) {
+        for (line, spot, touch) in self.passing[stripe].drain(..) {
             unit.catch_up();
-            unit.touch(line, self.map.spot(line).1, touch, at);
+            unit.touch(line, spot, touch, at);
         }
     }
 

@@ -15,7 +15,7 @@ mod request_coalescer;
 mod slice;
 mod stripe;
 
-pub(crate) use self::address_map::{AddressMap, BankMarks};
+pub(crate) use self::address_map::{AddressMap, BankMarks, Spot};
 pub(crate) use self::host_link::{Direction, HostLink};
 pub(crate) use self::messages::{Purpose, Request, Response, Ticket};
 pub(crate) use self::regions::Regions;

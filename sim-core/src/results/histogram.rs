@@ -19,6 +19,11 @@ impl Histogram {
         Self { shift: greatest.div_ceil(32).next_power_of_two().ilog2(), counts: vec![0; 32], sum: 0 }
     }
 
+    /// One whose counts are yet to be filled in.
+    pub(super) fn without_buckets(bucket_width: u64, sum: u64) -> Self {
+        Self { shift: bucket_width.ilog2(), counts: Vec::new(), sum }
+    }
+
     #[inline(always)]
     pub(crate) fn record(&mut self, value: u64) {
         let bucket = (value >> self.shift).min(self.counts.len() as u64 - 1);

@@ -3,14 +3,14 @@
 //! Results go out in the order of the launches, so those of all children wait for their parent's. Most counts of a
 //! small kernel are zero, and only the others are kept.
 
-use super::{Histogram, InstructionResult, Interval, KernelResult, MemoryResult};
+use super::{Histogram, InstructionResult, Interval, KernelResult, Level, MemoryResult};
 
 pub(crate) struct PackedResult {
-    /// The result with its lists of counts emptied, and without its instructions and its activity.
+    /// The result with its lists of counts emptied, and without its instructions, its activity and its latencies.
     rest: KernelResult,
     indices: Box<[u32]>,
-    /// The intervals of its activity, the length of each list, and then each count that is not zero, after the number
-    /// of zeros before it. A number takes a byte for each seven bits.
+    /// The intervals of its activity, the width and the sum of the latencies of each level, the length of each list, and
+    /// then each count that is not zero, after the number of zeros before it. A number takes a byte for each seven bits.
     numbers: Box<[u8]>,
 }
 
@@ -19,6 +19,9 @@ impl PackedResult {
         let (mut numbers, mut zeros) = (Vec::new(), 0);
         put(result.activity.len() as u64, &mut numbers);
         std::mem::take(&mut result.activity).iter_mut().flat_map(fields).for_each(|field| put(*field, &mut numbers));
+        for (_, latencies) in &mut result.memory.latencies {
+            [latencies.bucket_width(), *latencies.sum_mut()].into_iter().for_each(|number| put(number, &mut numbers));
+        }
         lists(&mut result.memory).for_each(|list| put(list.len() as u64, &mut numbers));
         for &mut count in counts(&mut result) {
             if count == 0 {
@@ -28,6 +31,7 @@ impl PackedResult {
                 put(count, &mut numbers);
             }
         }
+        result.memory.latencies = Vec::new();
         lists(&mut result.memory).for_each(|list| *list = Vec::new());
         let indices = std::mem::take(&mut result.instructions).iter().map(|row| row.index).collect();
         Self { rest: result, indices, numbers: numbers.into() }
@@ -39,6 +43,8 @@ impl PackedResult {
             self.indices.iter().map(|&index| InstructionResult { index, ..Default::default() }).collect();
         result.activity = vec![Interval::default(); take(&mut numbers) as usize];
         result.activity.iter_mut().flat_map(fields).for_each(|field| *field = take(&mut numbers));
+        let latencies = |&level: &Level| (level, Histogram::without_buckets(take(&mut numbers), take(&mut numbers)));
+        result.memory.latencies = Level::ALL.iter().map(latencies).collect();
         lists(&mut result.memory).for_each(|list| *list = vec![0; take(&mut numbers) as usize]);
         {
             let mut counts = counts(&mut result);

@@ -171,7 +171,8 @@ fn busiest_bank(lines: &[LineAccess], tag_banks: u32) -> u32 {
         odd = std::array::from_fn(|sector| odd[sector] + (words[sector] >> 4 & LOW_BITS));
     }
     let data = [even, odd].map(|counts| counts.map(u32::to_ne_bytes));
-    greatest(data.as_flattened().as_flattened().try_into().unwrap_or(&[0; 32])).max(greatest(&tags)).into()
+    let data: [u8; 32] = std::array::from_fn(|bank| data.as_flattened().as_flattened()[bank]);
+    greatest(&data).max(greatest(&tags)).into()
 }
 
 /// Only as a function of its own does this become a few vector instructions.

@@ -50,8 +50,8 @@ impl SharedBanks {
         let key = u64::from(mask.0) << 32 | u64::from(kind);
         // Addresses mostly follow from the bits of a lane's number, and these are the deltas to lanes with one bit.
         let sample = match deltas {
-            [one, two, _, four, _, _, _, eight, rest @ ..] => {
-                one ^ two << 8 ^ four << 16 ^ eight << 24 ^ rest.get(7).unwrap_or(&0) << 32
+            [one, two, _, four, _, _, _, eight, _, _, _, _, _, _, _, sixteen, ..] => {
+                one ^ two << 8 ^ four << 16 ^ eight << 24 ^ sixteen << 32
             }
             few => few.iter().fold(stride, |sample, delta| sample.rotate_left(8) ^ delta),
         };
