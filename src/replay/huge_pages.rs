@@ -2,12 +2,16 @@
 //!
 //! Each window visits tens of megabytes in small pieces, which is far more pages of 4 KiB than the host's TLB holds.
 
+use rustix::process::{Resource, getrlimit};
+
 /// A shorter replay would spend more on clearing huge pages than it gains.
 const LEAST_WARP_INSTRUCTIONS: u64 = 1_000_000;
 
 /// Prepares the heap for a replay of that many instructions. It changes no result, so a refusal is ignored.
 pub(super) fn prepare_for(warp_instructions: u64) {
-    if warp_instructions >= LEAST_WARP_INSTRUCTIONS {
+    // Room that the heap does not use would still count against `ulimit -d` and `-v`.
+    let is_unlimited = [Resource::Data, Resource::As].into_iter().all(|limit| getrlimit(limit).current.is_none());
+    if warp_instructions >= LEAST_WARP_INSTRUCTIONS && is_unlimited {
         advise_heap();
     }
 }
