@@ -160,8 +160,8 @@ impl<'a> Opcode<'a> {
     }
 }
 
-/// A list of separators is searched for character by character, which in such short text is several times as fast as
-/// the search for a single one.
+/// A list of separators is searched for character by character, which spares such short text the calls that the
+/// search for a single one makes.
 #[inline]
 fn parts(text: &str) -> impl Iterator<Item = &str> {
     text.split(['.'])

@@ -18,8 +18,13 @@ struct Envelope<T> {
 impl<T> Envelope<T> {
     #[inline]
     fn arrival(&self) -> Cycle {
-        Cycle(self.key >> SENDER_BITS)
+        arrival_of(self.key)
     }
+}
+
+#[inline]
+fn arrival_of(key: u64) -> Cycle {
+    Cycle(key >> SENDER_BITS)
 }
 
 /// The unit that a message comes from.
@@ -248,7 +253,7 @@ pub(crate) struct Arrivals<'a, T> {
 impl<'a, T> Arrivals<'a, T> {
     #[inline]
     pub fn next_arrival(&self) -> Cycle {
-        self.order.first().map_or(Cycle::NEVER, |&(key, _)| Cycle(key >> SENDER_BITS))
+        self.order.first().map_or(Cycle::NEVER, |&(key, _)| arrival_of(key))
     }
 
     #[inline]

@@ -92,7 +92,7 @@ impl MemorySystem {
     pub fn pass(&mut self, sides: &[(u64, Touch)], bytes: u64, contend: bool) {
         let at = contend.then_some(self.now);
         self.start_passing(sides, bytes, at);
-        (0..self.passing.len()).for_each(|stripe| self.touch_passing(stripe, at));
+        self.finish_passing(at);
         if contend {
             let Group { units, wake, .. } = &mut self.stripes;
             units.iter().zip(wake).for_each(|(stripe, wake)| *wake = stripe.next_event());
@@ -127,6 +127,10 @@ impl MemorySystem {
         }
     }
 
+    fn finish_passing(&mut self, at: Option<Cycle>) {
+        (0..self.passing.len()).for_each(|stripe| self.touch_passing(stripe, at));
+    }
+
     fn touch_passing(&mut self, stripe: usize, at: Option<Cycle>) {
         let unit = &mut self.stripes.units[stripe];
         for (line, spot, touch) in self.passing[stripe].drain(..) {
@@ -148,7 +152,7 @@ impl MemorySystem {
             self.start_passing(&[(address, Touch::Skipped { write: written, readers })], bytes, None);
         }
         // The ranges are many and small, so a stripe takes its lines of several at once.
-        (0..self.passing.len()).for_each(|stripe| self.touch_passing(stripe, None));
+        self.finish_passing(None);
     }
 
     /// How many more requests the copy engines may send to DRAM. They may fill its queues, and beyond that have as many

@@ -369,8 +369,11 @@ mod tests {
     fn a_miss_fetches_its_neighbour_which_a_later_read_then_waits_for() {
         let (mut slice, mut served) = (slice(), Vec::new());
         let ticket = |sectors| Request::example(Purpose::Fill, Line(1), Sectors(sectors)).ticket;
-        assert_eq!(slice.look_up(&ticket(0b01), Spot::default()), Sectors::NONE);
-        let misses = [0b01, 0b10].map(|sectors| slice.miss(Reader::Peer(ticket(sectors)), Sectors::NONE));
+        let misses = [0b01, 0b10].map(|sectors| {
+            let valid = slice.look_up(&ticket(sectors), Spot::default());
+            assert_eq!(valid, Sectors::NONE);
+            slice.miss(Reader::Peer(ticket(sectors)), valid)
+        });
         assert_eq!(misses[0], Miss { lacking: Sectors(0b01), fetch: Sectors(0b11) });
         assert_eq!(misses[1], Miss { lacking: Sectors(0b10), fetch: Sectors::NONE });
         slice.receive(Line(1), Spot::default(), Sectors(0b11), &mut served, &mut Vec::new());

@@ -97,7 +97,7 @@ pub struct Origin {
 }
 
 pub(super) fn built_in() -> [Named<dyn ReplacementPolicy>; 2] {
-    let oldest = |use_renews| maker::<dyn ReplacementPolicy>(move |_| Box::new(Oldest { clock: 0, use_renews }));
+    let oldest = |use_renews| maker::<dyn ReplacementPolicy>(move |_| Box::new(Oldest { use_renews, ..Oldest::LRU }));
     [("lru", oldest(true)), ("fifo", oldest(false))]
 }
 

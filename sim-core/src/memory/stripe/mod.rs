@@ -284,7 +284,7 @@ impl Stripe {
             let present = slice.write(line, spot, written, &mut self.write_backs);
             counters[Counter::L2WriteSectors] += u64::from(sectors.count());
             counters[Counter::L2WriteHits] += if present { sectors.count().into() } else { 0 };
-            if self.write_backs.is_empty() || self.send_write_backs(kernel, Some(reply), now, out).is_some() {
+            if let Some(reply) = self.send_write_backs(kernel, Some(reply), now, out) {
                 self.reply(&reply, Level::L2, start, out);
             }
         } else {
