@@ -342,6 +342,19 @@ impl<'a> Record<'a> {
         })
     }
 
+    /// The same for an operand of all 32 lanes, if `deltas` starts with its deltas.
+    #[inline(always)]
+    pub fn operand_with_deltas(&mut self, deltas: &[i64; WARP_SIZE]) -> Option<u64> {
+        let (&tag, rest) = self.items.split_first()?;
+        let (base, fields) = rest.split_first_chunk()?;
+        self.items = match tag {
+            DELTAS_16 => after_deltas(fields, deltas, |field| i16::from_le_bytes(field).into())?,
+            DELTAS_32 => after_deltas(fields, deltas, |field| i32::from_le_bytes(field).into())?,
+            _ => return None,
+        };
+        Some(u64::from_le_bytes(*base))
+    }
+
     /// The next memory operand. Its deltas, if it has any, replace the first of `scratch`, and the others are spoilt.
     #[inline(always)]
     pub fn operand<'s>(&mut self, scratch: &'s mut [i64; WARP_SIZE]) -> Option<Addresses<'s>> {
@@ -409,6 +422,23 @@ impl<'a> Record<'a> {
             batch.push_detail(detail);
         }
     }
+}
+
+/// The rest of `bytes`, if that starts with a field for each of a whole warp's `deltas`.
+#[inline(always)]
+fn after_deltas<'a, const WIDTH: usize>(
+    bytes: &'a [u8],
+    deltas: &[i64; WARP_SIZE],
+    value: impl Fn([u8; WIDTH]) -> i64,
+) -> Option<&'a [u8]> {
+    const COUNT: usize = WARP_SIZE - 1;
+    // The last delta alone rules out most that differ.
+    let fields = bytes.as_chunks().0.first_chunk::<COUNT>().filter(|all| value(all[COUNT - 1]) == deltas[COUNT - 1])?;
+    let mut differences = 0;
+    for (&field, delta) in fields[..COUNT - 1].iter().zip(deltas) {
+        differences |= value(field) ^ delta;
+    }
+    (differences == 0).then(|| &bytes[COUNT * WIDTH..])
 }
 
 #[inline]

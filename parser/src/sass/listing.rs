@@ -221,7 +221,7 @@ pub(super) fn statement(pc: u32, text: &str, low_word: u64) -> Option<Statement>
 fn parse_operands(text: &str) -> Vec<Operand> {
     let mut depth = 0_i32;
     let is_separator = move |c: char| {
-        depth += i32::from("([{".contains(c)) - i32::from(")]}".contains(c));
+        depth += i32::from(matches!(c, '(' | '[' | '{')) - i32::from(matches!(c, ')' | ']' | '}'));
         depth == 0 && (c == ',' || c == ' ')
     };
     // Some versions print a space inside `c[0x0] [0x160]` and before the suffix of `c[0x0][0x160] .H0_H0`.

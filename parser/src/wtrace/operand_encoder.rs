@@ -28,10 +28,13 @@ impl OperandColumns<Column> {
     #[inline(always)]
     pub fn encode(&mut self, model: &mut SiteModel, position: usize, record: &mut Record<'_>, scratch: &mut Places) {
         let (mask, site) = (record.run.mask, &model.sites[position]);
-        // Most operands are of this kind.
-        if let (Mask::FULL, Pattern::PerLane(stride)) = (mask, site.pattern)
-            && let Some(base) = record.operand_with_stride(stride)
-        {
+        // Most operands have all lanes, and the pattern that their site had before.
+        let base_of_repeat = match (mask, site.pattern) {
+            (Mask::FULL, Pattern::PerLane(stride)) => record.operand_with_stride(stride),
+            (Mask::FULL, Pattern::Irregular) => record.operand_with_deltas(&site.deltas),
+            _ => None,
+        };
+        if let Some(base) = base_of_repeat {
             let kind = self.encode_origin(model.advance(position, Mask::FULL, base));
             return self.symbols.byte(SAME_PATTERN | kind << 3);
         }

@@ -84,12 +84,14 @@ impl<'a> Runner<'a> {
         let Self { around, block, state, .. } = self;
         block.start(*around, state, (index, index % around.setup.max_resident), 0);
         while let Some((_, Next::Warp(id))) = state.waits.queue.pop() {
-            block.run_warp(id.number as usize, *around, state).ok()?.is_none().then_some(())?;
+            block.run_warp(id.number as usize, *around, state).ok()?;
+            let warp = &mut block.warps[id.number as usize];
+            warp.driver_call.is_none().then_some(())?;
             let keep = |recorded: Recorded<'_>| {
                 part.pieces.push((index, id.number, part.records.append(recorded)));
                 Ok(())
             };
-            block.warps[id.number as usize].hand_over(keep).ok()?;
+            warp.hand_over(keep).ok()?;
             let journal = state.journal.as_ref()?;
             let is_too_long = part.bytes() + journal.bytes() > MAX_BYTES || state.instructions > MAX_INSTRUCTIONS;
             if journal.is_void || is_too_long || is_cancelled.load(Relaxed) {

@@ -6,7 +6,7 @@ use warpline_parser::{Dim3, Mask};
 
 use super::queue::{Next, Queue, WarpId};
 use super::setup::{LaunchState, Setup, Surroundings};
-use super::warp::{DriverCall, Warp};
+use super::warp::Warp;
 use super::{Device, Grid, Program};
 use crate::cpu::isa::BarrierMode;
 use crate::cpu::machine::{BarrierResult, Location, Memory, Place, Wait, Windows};
@@ -173,20 +173,15 @@ impl Block {
     }
 
     /// Gives a warp its turn, and queues those that can run after that.
-    pub(super) fn run_warp(
-        &mut self,
-        number: usize,
-        around: Surroundings<'_>,
-        state: &mut LaunchState,
-    ) -> Result<Option<DriverCall>> {
+    pub(super) fn run_warp(&mut self, number: usize, around: Surroundings<'_>, state: &mut LaunchState) -> Result<()> {
         let warp = &mut self.warps[number];
-        let call = warp.take_turn(around, state, &mut self.barriers)?;
+        warp.take_turn(around, state, &mut self.barriers)?;
         let waiter = &warp.flow.waiter;
         if warp.flow.paths.active.lanes != 0 && waiter.parked.is_none() {
             state.waits.queue.push(waiter.timer.now, Next::Warp(waiter.id));
         }
         self.after_turn(number, &mut state.waits.queue);
-        Ok(call)
+        Ok(())
     }
 
     /// Counts a warp's exit or its arrival at barriers, and opens those that are now complete.

@@ -222,9 +222,9 @@ impl<'a> Execution<'a> {
 
     fn run_warp(&mut self, id: WarpId) -> Result<()> {
         let (slot, block) = (id.slot as usize, &mut self.blocks[id.slot as usize]);
-        let call = block.run_warp(id.number as usize, self.setup.on(self.device), &mut self.state)?;
+        block.run_warp(id.number as usize, self.setup.on(self.device), &mut self.state)?;
         let warp = &mut block.warps[id.number as usize];
-        if let Some(call) = call {
+        if let Some(call) = warp.driver_call.take() {
             warp.call_driver(call, (self.device, self.grid, &self.setup))?;
             (self.state.activity.changed, self.state.activity.allocations) = (true, RecentAllocations::default());
         }

@@ -199,16 +199,18 @@ fn distinct_words(
     locations: &Lanes<Location>,
     lanes: u32,
     preferred: u32,
-) -> impl Iterator<Item = (usize, Location)> + Clone + use<> {
+) -> impl Iterator<Item = (usize, Location)> + Clone {
     // Each key is a word, a bit that puts preferred lanes first, and the lane.
     let (mut keys, count) = ([0; 32], Mask(lanes).count());
     for (key, lane) in keys.iter_mut().zip(Mask(lanes).lanes()) {
         *key = locations[lane].word().0 << 6 | u64::from(!preferred >> lane & 1) << 5 | lane as u64;
     }
     keys[..count].sort_unstable();
-    let mut previous = None;
-    (0..count).filter_map(move |at| {
-        let word = Location(keys[at] >> 6);
-        (previous.replace(word) != Some(word)).then_some((keys[at] as usize % 32, word))
-    })
+    // Only the lanes go into the iterator, which is copied as it is handed on.
+    let (mut chosen, mut words) = ([0_u8; 32], 0);
+    for of_word in keys[..count].chunk_by(|key, next| key >> 6 == next >> 6) {
+        chosen[words] = of_word[0] as u8 % 32;
+        words += 1;
+    }
+    (0..words).map(move |at| usize::from(chosen[at])).map(|lane| (lane, locations[lane].word()))
 }

@@ -35,6 +35,8 @@ pub(super) struct Warp {
     pub(super) flow: Flow,
     /// Whether it keeps what it executes for the trace.
     pub(super) is_recorded: bool,
+    /// The call that has ended its turn, until that is served.
+    pub(super) driver_call: Option<DriverCall>,
     registers: Registers,
     /// What it has executed and not yet handed over, and how many instructions can no longer be taken back.
     records: Records,
@@ -50,6 +52,7 @@ impl Warp {
             barrier_result: BarrierResult::default(),
             flow,
             is_recorded: false,
+            driver_call: None,
             registers,
             records: Records::default(),
             settled: 0,
@@ -104,23 +107,35 @@ impl Warp {
     }
 
     /// Runs until the warp must wait, or for a while. A call of the driver is left to the caller.
+    #[inline]
     pub(super) fn take_turn(
         &mut self,
         around: Surroundings<'_>,
         state: &mut LaunchState,
         barriers: &mut Barriers,
-    ) -> Result<Option<DriverCall>, Error> {
+    ) -> Result<(), Error> {
         (state.activity.polled, self.flow.waiter.has_polled) = (false, false);
-        let (stop, index) = self.run(around, state, barriers);
-        let (program, describe) = (around.setup.program, |what: String| describe(around.setup, index, &what));
+        match self.run(around, state, barriers) {
+            (Stop::Turn, _) => Ok(()),
+            (stop, index) => self.follow_stop(stop, index, around.setup),
+        }
+    }
+
+    /// Sees to whatever has stopped the warp at the instruction with `index`.
+    #[cold]
+    fn follow_stop(&mut self, stop: Stop, index: u32, setup: &Setup<'_>) -> Result<(), Error> {
+        let (program, describe) = (setup.program, |what: String| describe(setup, index, &what));
         let cause = match stop {
-            Stop::Turn => return Ok(None),
-            Stop::DriverCall { address, lanes } => return Ok(Some(DriverCall { address, lanes, index })),
+            Stop::Turn => return Ok(()),
+            Stop::DriverCall { address, lanes } => {
+                self.driver_call = Some(DriverCall { address, lanes, index });
+                return Ok(());
+            }
             Stop::Stray(fault) => {
                 let remark =
                     "A GPU would not notice, so the run goes on, and the kernel's other such accesses are not listed";
                 program.first_stray_load.get_or_init(|| format!("{}. {remark}", describe(self.blame(fault))));
-                return Ok(None);
+                return Ok(());
             }
             Stop::Fault(fault) => self.blame(fault),
             Stop::Unsupported(cause) => {
@@ -136,6 +151,7 @@ impl Warp {
     }
 
     /// Also gives the index of the last instruction.
+    #[inline]
     fn run(&mut self, around: Surroundings<'_>, state: &mut LaunchState, barriers: &mut Barriers) -> (Stop, u32) {
         let Surroundings { setup, memory, textures } = around;
         let mut step = Step {

@@ -237,7 +237,9 @@ fn sum<const SINGLE: bool>(
                 });
             } else {
                 let olds = add_words::<SINGLE>(&step.memory.data(&span, landing), &addends, &mut step.activity.changed);
-                step.write(to, &olds);
+                if to != Row::SINK {
+                    step.write(to, &olds);
+                }
             }
             step.set(done, !0);
             Ok(())

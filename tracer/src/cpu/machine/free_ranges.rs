@@ -7,19 +7,20 @@ use rustc_hash::FxHashMap;
 
 /// Each node of the tree has 2 to this power children.
 const CHILD_BITS: u32 = 3;
+const CHILDREN: usize = 1 << CHILD_BITS;
 
 pub(super) struct FreeRanges {
     /// The start and the end of each range.
     ends: BTreeMap<u64, u64>,
-    /// A tree over the starts. Level n has, for each value of `start >> (n * CHILD_BITS)`, the size of the largest range
-    /// with such a start. The last level has only the root.
-    largest: Vec<FxHashMap<u64, u64>>,
+    /// A tree over the starts, lowest level first. The node `start >> (n * CHILD_BITS)` of the n-th level has the size
+    /// of the largest range below each of its children. The last level has only the root.
+    largest: Vec<FxHashMap<u64, [u64; CHILDREN]>>,
 }
 
 impl FreeRanges {
     pub(super) fn new(all: Range<u64>) -> Self {
         let varying_bits = u64::BITS - (all.start ^ all.end).leading_zeros();
-        let levels = varying_bits.div_ceil(CHILD_BITS) as usize + 1;
+        let levels = varying_bits.div_ceil(CHILD_BITS).max(1) as usize;
         let mut ranges = Self { ends: BTreeMap::new(), largest: vec![FxHashMap::default(); levels] };
         ranges.insert(all);
         ranges
@@ -40,23 +41,26 @@ impl FreeRanges {
         Some(end)
     }
 
-    fn set_size(&mut self, mut node: u64, mut size: u64) {
+    fn set_size(&mut self, mut child: u64, mut size: u64) {
         for level in &mut self.largest {
-            let old = if size == 0 { level.remove(&node) } else { level.insert(node, size) };
-            if old == Some(size) {
+            let node = child >> CHILD_BITS;
+            let sizes = level.entry(node).or_default();
+            let has_changed = std::mem::replace(&mut sizes[child as usize % CHILDREN], size) != size;
+            (child, size) = (node, sizes.iter().copied().fold(0, u64::max));
+            if size == 0 {
+                level.remove(&node);
+            }
+            if !has_changed {
                 break;
             }
-            node >>= CHILD_BITS;
-            size = children(node).filter_map(|child| level.get(&child).copied()).max().unwrap_or(0);
         }
     }
 
     /// The lowest range of at least `bytes`.
     pub(super) fn first_of_size(&self, bytes: u64) -> Option<Range<u64>> {
-        let (top, lower) = self.largest.split_last()?;
-        let mut node = *top.iter().find(|&(_, &size)| size >= bytes)?.0;
-        for level in lower.iter().rev() {
-            node = children(node).find(|child| level.get(child).is_some_and(|&size| size >= bytes))?;
+        let mut node = *self.largest.last()?.keys().next()?;
+        for level in self.largest.iter().rev() {
+            node = node << CHILD_BITS | level[&node].iter().position(|&size| size >= bytes.max(1))? as u64;
         }
         Some(node..self.ends[&node])
     }
@@ -70,10 +74,6 @@ impl FreeRanges {
     pub(super) fn starting_from(&self, address: u64) -> impl Iterator<Item = Range<u64>> {
         self.ends.range(address..).map(|(&start, &end)| start..end)
     }
-}
-
-fn children(node: u64) -> Range<u64> {
-    node << CHILD_BITS..(node + 1) << CHILD_BITS
 }
 
 #[cfg(test)]
