@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashSet;
 
 use crate::common::format_reader::{FormatReader, Item, Unread};
-use crate::{Command, Footprint, Kernel, Launch, Result};
+use crate::{Command, Footprint, Kernel, Result};
 
 /// The walk gives up when its work, in instructions and lines, exceeds the sum of these three: a fixed allowance, one
 /// for each line that it has found, and one for each instruction of the wanted launch, whose replay costs far more.
@@ -20,7 +20,7 @@ const WORK_PER_STEP: u64 = 512;
 const MOST_STEPS: usize = 1 << 16;
 
 /// How many blocks of a launch the GPU holds at once.
-pub type ResidentBlocks = dyn Fn(&Launch) -> u64 + Send;
+pub type ResidentBlocks = dyn Fn(&Kernel) -> u64 + Send;
 
 /// Something that changed L2.
 enum Step {
@@ -158,8 +158,7 @@ impl LookBack {
                 Step::Launch(launch) => {
                     // Damage to a launch that is not wanted does not stop a replay.
                     let Ok(kernel) = reader.read_unread(launch) else { return End::Missing };
-                    let mut scan =
-                        footprint.add_launch(&kernel.launch, &kernel.code, (self.resident_blocks)(&kernel.launch));
+                    let mut scan = footprint.add_launch(&kernel.launch, &kernel.code, (self.resident_blocks)(&kernel));
                     let has_enough =
                         |footprint: &Footprint, ends_wave| is_spent(footprint) || ends_wave && footprint.is_full();
                     let all = 0..kernel.blocks.count();

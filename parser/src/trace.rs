@@ -10,7 +10,7 @@ use crate::common::run_info::RunInfo;
 use crate::look_back::LookBack;
 use crate::sass::Binary;
 use crate::text::TextTrace;
-use crate::{Command, Kernel, Launch, NvtxRange, Result, Warnings, wtrace};
+use crate::{Command, Kernel, NvtxRange, Result, Warnings, wtrace};
 
 type Watcher = dyn FnMut(&Command) + Send;
 
@@ -122,7 +122,7 @@ impl Trace {
     /// next one that is. They are then read after all, from the last one back, until they would fill L2 twice.
     ///
     /// `resident_blocks` says how many blocks of a launch the GPU holds at once.
-    pub fn keep_l2_warm(&mut self, l2_bytes: u64, resident_blocks: impl Fn(&Launch) -> u64 + Send + 'static) {
+    pub fn keep_l2_warm(&mut self, l2_bytes: u64, resident_blocks: impl Fn(&Kernel) -> u64 + Send + 'static) {
         self.look_back = Some(LookBack::new(l2_bytes, Box::new(resident_blocks)));
     }
 

@@ -52,8 +52,8 @@ mod sm;
 
 pub use base::closest;
 pub use error::Error;
-pub use gpu::{DeviceProperties, Gpu, GpuError, Mechanism, Mechanisms, Occupancy, Peaks, Resource};
-pub use program::polling_instructions;
+pub use gpu::{BlockNeeds, DeviceProperties, Gpu, GpuError, Mechanism, Mechanisms, Occupancy, Peaks, Resource};
+pub use program::{named_barriers, polling_instructions};
 pub use results::{
     BlockSpan, Counter, Counters, Counts, End, Histogram, HotAtomics, InstructionResult, Interval, KernelResult, Level,
     MemoryResult, Observer, Outcome, Progress, Stall, Stalls, TransferKind, TransferResult,

@@ -3,8 +3,10 @@
 use std::ops::ControlFlow;
 
 use anyhow::Result;
-use warpline_parser::{Launch, Trace, Warnings};
-use warpline_sim_core::{Counter, End, Gpu, KernelResult, Observer, Progress, Simulator, TransferResult};
+use warpline_parser::{Kernel, Trace, Warnings};
+use warpline_sim_core::{
+    BlockNeeds, Counter, End, Gpu, KernelResult, Observer, Progress, Simulator, TransferResult, named_barriers,
+};
 
 use super::Sample;
 use crate::report::analysis::{Analysis, Machine};
@@ -31,10 +33,9 @@ pub(crate) trait Listener {
 
 /// For a replay with warm caches: has the launches that it leaves out warm the L2 of `gpu`, or give it a caveat.
 pub(crate) fn keep_l2_warm(trace: &mut Trace, gpu: &Gpu) {
-    let (device, gpu) = (gpu.device_properties(), gpu.clone());
-    trace.keep_l2_warm(u64::from(device.l2_kib) << 10, move |launch: &Launch| {
-        let per_sm = gpu.blocks_per_sm(launch.block.volume() as u32, launch.registers, launch.shared_bytes);
-        u64::from(device.sms) * u64::from(per_sm)
+    let (l2_bytes, gpu) = (u64::from(gpu.device_properties().l2_kib) << 10, gpu.clone());
+    trace.keep_l2_warm(l2_bytes, move |Kernel { launch, code, .. }| {
+        gpu.resident_blocks(BlockNeeds::of(launch, named_barriers(code)))
     });
 }
 

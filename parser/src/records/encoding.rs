@@ -474,6 +474,26 @@ mod tests {
     }
 
     #[test]
+    fn an_operand_is_taken_as_a_repeat_only_if_every_delta_is_the_same() {
+        // These are stored in 16 bits and in 32.
+        for unit in [4, 1 << 20] {
+            let deltas: [i64; WARP_SIZE] = std::array::from_fn(|rank| unit * (rank as i64 % 5 - 2));
+            let mut records = Records::default();
+            records.step(0, Mask::FULL);
+            records.operand(Addresses::Deltas { base: 1 << 30, deltas: &deltas[..WARP_SIZE - 1] });
+            records.operand(Addresses::Strided { base: 8, stride: 4 });
+            let mut record = Record::take(&mut records.bytes()).unwrap();
+            for rank in 0..WARP_SIZE - 1 {
+                let mut others = deltas;
+                others[rank] += 1 << 16;
+                assert_eq!(record.operand_with_deltas(&others), None, "{unit} {rank}");
+            }
+            assert_eq!(record.operand_with_deltas(&deltas), Some(1 << 30));
+            assert_eq!((record.operand_with_deltas(&deltas), record.operand_with_stride(4)), (None, Some(8)));
+        }
+    }
+
+    #[test]
     fn going_back_shortens_the_record_that_was_open() {
         let mut records = Records::default();
         records.step(0, Mask::FULL);

@@ -18,8 +18,7 @@ pub use self::device::DeviceProperties;
 use self::keys::Field;
 pub use self::mechanism::Mechanism;
 pub use self::mechanisms::Mechanisms;
-use self::occupancy::BlockNeeds;
-pub use self::occupancy::{Occupancy, Resource};
+pub use self::occupancy::{BlockNeeds, Occupancy, Resource};
 pub(crate) use self::parameters::Parameters;
 pub use self::peaks::Peaks;
 
@@ -146,30 +145,17 @@ impl Gpu {
         DeviceProperties::of(&self.parameters)
     }
 
-    /// How many blocks an SM holds at once, if each has `threads` threads with `registers` registers each and asks for
-    /// `shared_bytes` of shared memory. It is 0 for a block that a program cannot launch.
-    pub fn blocks_per_sm(&self, threads: u32, registers: u32, shared_bytes: u32) -> u32 {
-        self.blocks_per_sm_with_carveout(threads, registers, shared_bytes, None)
-    }
-
-    /// Like [`Gpu::blocks_per_sm`], for a kernel that may prefer a percentage of the largest shared memory.
-    pub fn blocks_per_sm_with_carveout(
-        &self,
-        threads: u32,
-        registers: u32,
-        shared_bytes: u32,
-        carveout_percent: Option<u8>,
-    ) -> u32 {
-        if threads > self.parameters.device.max_block_threads {
+    /// How many such blocks an SM holds at once. It is 0 for a block that a program cannot launch.
+    pub fn blocks_per_sm(&self, needs: BlockNeeds) -> u32 {
+        if needs.threads > self.parameters.device.max_block_threads.into() {
             return 0;
         }
-        let needs = BlockNeeds { threads: threads.into(), registers, shared_bytes, carveout_percent, barriers: 0 };
         occupancy::of(needs, &self.parameters).map_or(0, |(_, occupancy)| occupancy.blocks)
     }
 
-    /// How many blocks an SM has named barriers for, if each needs that many.
-    pub fn blocks_by_barriers(&self, barriers: u32) -> u32 {
-        occupancy::blocks_by_barriers(barriers, &self.parameters)
+    /// How many all the SMs hold, which is one wave.
+    pub fn resident_blocks(&self, needs: BlockNeeds) -> u64 {
+        u64::from(self.blocks_per_sm(needs)) * u64::from(self.parameters.sm.count)
     }
 
     /// The shared memory that each block can be allocated if an SM is to hold `blocks` of them.

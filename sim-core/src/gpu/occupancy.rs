@@ -35,18 +35,22 @@ pub enum Resource {
 }
 
 /// What a kernel asks for each of its blocks.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct BlockNeeds {
+#[derive(Clone, Copy, Debug, Default)]
+pub struct BlockNeeds {
+    /// Threads.
     pub threads: u64,
-    /// For each thread.
+    /// Registers for each thread.
     pub registers: u32,
+    /// Static and dynamic shared memory.
     pub shared_bytes: u32,
+    /// The percentage of the largest shared memory that the kernel prefers.
     pub carveout_percent: Option<u8>,
+    /// Named barriers.
     pub barriers: u32,
 }
 
 impl BlockNeeds {
-    /// Those of a launch whose code names that many barriers.
+    /// Those of a launch whose code has that many [named barriers](crate::named_barriers).
     pub fn of(launch: &Launch, barriers: u32) -> Self {
         let &Launch { registers, shared_bytes, carveout_percent, .. } = launch;
         Self { threads: launch.block.volume(), registers, shared_bytes, carveout_percent, barriers }
@@ -73,11 +77,6 @@ pub(super) fn warps_by_registers(registers: u32, gpu: &Parameters) -> u64 {
 
 pub(super) fn allocated_shared_bytes(bytes: u32, gpu: &Parameters) -> u64 {
     (u64::from(bytes) + u64::from(gpu.shared.reserved_bytes)).next_multiple_of(gpu.shared.allocation_unit_bytes.into())
-}
-
-/// How many blocks an SM has named barriers for, if each needs that many.
-pub(super) fn blocks_by_barriers(barriers: u32, gpu: &Parameters) -> u32 {
-    gpu.sm.barriers.checked_div(barriers).filter(|_| gpu.sm.barriers > 0).unwrap_or(u32::MAX)
 }
 
 /// The sizes in bytes that shared memory can have, smallest first.
@@ -117,12 +116,13 @@ pub(crate) fn of(needs: BlockNeeds, gpu: &Parameters) -> Result<(Footprint, Occu
     let largest = largest_carveout(gpu);
     let preferred = needs.carveout_percent.map(|percent| preferred_carveout(percent, shared_bytes, gpu));
 
+    let by_barriers = sm.barriers.checked_div(needs.barriers).filter(|_| sm.barriers > 0);
     let limits = [
         (u64::from(sm.max_warps) / warps, Resource::Warps),
         (u64::from(sm.max_blocks), Resource::Blocks),
         (warps_by_registers / warps, Resource::Registers),
         (preferred.unwrap_or(largest).checked_div(shared_bytes).unwrap_or(u64::MAX), Resource::SharedMemory),
-        (blocks_by_barriers(needs.barriers, gpu).into(), Resource::Barriers),
+        (by_barriers.map_or(u64::MAX, u64::from), Resource::Barriers),
     ];
     let (blocks, limit) = limits.into_iter().min_by_key(|&(blocks, _)| blocks).unwrap_or(limits[0]);
     if blocks == 0 {
@@ -160,23 +160,25 @@ pub(crate) fn of(needs: BlockNeeds, gpu: &Parameters) -> Result<(Footprint, Occu
 
 #[cfg(test)]
 mod tests {
+    use super::BlockNeeds;
     use crate::gpu::Gpu;
+
+    fn blocks_per_sm((threads, registers, shared_bytes, barriers): (u64, u32, u32, u32)) -> u32 {
+        let needs = BlockNeeds { threads, registers, shared_bytes, carveout_percent: None, barriers };
+        Gpu::preset("h100").unwrap().blocks_per_sm(needs)
+    }
 
     #[test]
     fn each_resource_can_limit_occupancy() {
-        let h100 = Gpu::preset("h100").unwrap();
-        let blocks = [(32, 16, 0), (256, 32, 0), (256, 65, 0), (32, 16, 50 << 10)];
-        assert_eq!(
-            blocks.map(|(threads, registers, shared)| h100.blocks_per_sm(threads, registers, shared)),
-            [32, 8, 3, 4]
-        );
+        let blocks = [(32, 16, 0, 0), (256, 32, 0, 1), (256, 65, 0, 1), (32, 16, 50 << 10, 1), (32, 16, 0, 3)];
+        assert_eq!(blocks.map(blocks_per_sm), [32, 8, 3, 4, 21]);
     }
 
     #[test]
     fn a_block_that_cannot_be_launched_fits_nowhere() {
+        let too_large = [(1025, 16, 0, 0), (1024, 72, 0, 0), (32, 16, 228 << 10, 0), (32, u32::MAX, u32::MAX, 0)];
+        assert_eq!((blocks_per_sm((0, 16, 0, 0)), too_large.map(blocks_per_sm)), (0, [0; 4]));
         let h100 = Gpu::preset("h100").unwrap();
-        let blocks = [(0, 16, 0), (1025, 16, 0), (1024, 72, 0), (32, 16, 228 << 10), (32, u32::MAX, u32::MAX)];
-        assert_eq!(blocks.map(|(threads, registers, shared)| h100.blocks_per_sm(threads, registers, shared)), [0; 5]);
         assert_eq!([32, 72].map(|registers| h100.max_threads_per_block(registers)), [1024, 896]);
     }
 }

@@ -7,7 +7,7 @@ use warpline_parser::{Class, Code, Instruction, Opcode};
 use super::Loaded;
 use super::operands::has_addresses;
 use super::polling::{self, Read};
-use crate::gpu::Gpu;
+use crate::gpu::{BlockNeeds, Gpu};
 use crate::results::{Caveat, Tally};
 
 /// A sentence names this many opcodes, and this many characters of each.
@@ -69,10 +69,7 @@ impl Loaded {
         let (code, launch) = (&self.kernel.code, &self.kernel.launch);
         let mut found: BTreeMap<Caveat, BTreeSet<&str>> =
             tally.caveats.iter().map(|&caveat| (caveat, BTreeSet::new())).collect();
-        let fits = || {
-            let blocks_per_sm = gpu.blocks_per_sm(launch.block.volume() as u32, launch.registers, launch.shared_bytes);
-            launch.grid.volume() <= u64::from(blocks_per_sm) * u64::from(gpu.parameters.sm.count)
-        };
+        let fits = || launch.grid.volume() <= gpu.resident_blocks(BlockNeeds::of(launch, self.program.barriers));
         let applies = |caveat| match caveat {
             Caveat::Polling | Caveat::Sleep => !launch.records_waits,
             Caveat::WorkQueue => launch.records_waits && !fits(),

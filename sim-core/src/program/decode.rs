@@ -52,7 +52,7 @@ impl Program {
             registers: decoder.registers,
             code_lines: ops.iter().map(|op| op.position / Op::PER_LINE + 1).max().unwrap_or(0),
             vague_barriers: decoder.vague_barriers,
-            barriers: ops.iter().map(barriers_needed).max().unwrap_or(0),
+            barriers: named_barriers(code),
             is_asynchronous: ops.iter().any(|op| matches!(op.kind, Kind::Asynchronous(_))),
             credits_bytes: ops.iter().any(|op| matches!(op.kind, Kind::Asynchronous(work) if work.credits_bytes())),
             uses_tensor_memory: decoder.uses_tensor_memory,
@@ -63,12 +63,23 @@ impl Program {
     }
 }
 
-/// A block is given every barrier up to the highest that it names.
-fn barriers_needed(op: &Op) -> u32 {
-    match op.kind {
-        Kind::Barrier(Barrier { id: Barrier::UNKNOWN, .. }) => 1,
-        Kind::Barrier(Barrier { id, .. }) => u32::from(id) + 1,
-        _ => 0,
+/// How many named barriers a block of this code is given: every one up to the highest that it names.
+pub fn named_barriers(code: &Code) -> u32 {
+    let is_barrier = |instruction: &&Instruction| Opcode::parse(&instruction.opcode).class == Class::Barrier;
+    let needed = |instruction| match barrier_operands(instruction) {
+        (Barrier::UNKNOWN, _) => 1,
+        (id, _) => u32::from(id) + 1,
+    };
+    code.instructions.iter().filter(is_barrier).map(needed).max().unwrap_or(0)
+}
+
+/// The number of the barrier, and how many threads it waits for, or 0 for all.
+fn barrier_operands(instruction: &Instruction) -> (u8, i64) {
+    match instruction.immediates[..] {
+        [] => (0, 0),
+        [id @ 0..16] => (id as u8, 0),
+        [id @ 0..16, threads, ..] => (id as u8, threads),
+        [threads, ..] => (Barrier::UNKNOWN, threads),
     }
 }
 
@@ -346,12 +357,7 @@ impl Decoder<'_> {
     fn barrier(&mut self, instruction: &Instruction, opcode: &Opcode<'_>) -> Barrier {
         let in_register = |register: &Register| matches!(register, Register::General(_));
         let by_register = instruction.sources.iter().chain(&instruction.destinations).any(in_register);
-        let (id, threads) = match instruction.immediates[..] {
-            [] => (0, 0),
-            [id @ 0..16] => (id as u8, 0),
-            [id @ 0..16, threads, ..] => (id as u8, threads),
-            [threads, ..] => (Barrier::UNKNOWN, threads),
-        };
+        let (id, threads) = barrier_operands(instruction);
         self.vague_barriers |= by_register || id == Barrier::UNKNOWN;
         Barrier { id, warps: (threads / 32).clamp(0, 255) as u8, waits: !opcode.has("ARV") }
     }

@@ -14,6 +14,7 @@ mod work;
 use warpline_parser::{Run, Space};
 
 pub(crate) use self::asynchronous::{Amount, Arrive, Asynchronous, Bulk, GROUP_WARPS, Product};
+pub use self::decode::named_barriers;
 pub(crate) use self::dependences::{RegisterId, Slots};
 pub(crate) use self::hints::{CachePolicy, Hints, L1Use};
 pub(crate) use self::loaded::{ChildId, Loaded};

@@ -1,7 +1,7 @@
 //! The order of kernels: streams, events, the host and the device's own launches.
 
 use warpline_parser::{Command, EventId, Kernel, Parent, StreamId};
-use warpline_sim_core::{Counter, KernelResult, Simulator};
+use warpline_sim_core::{BlockNeeds, Counter, Gpu, KernelResult, Simulator, named_barriers};
 
 use crate::build::*;
 
@@ -176,7 +176,12 @@ fn children_run_even_where_kernels_may_not_overlap() {
 fn named_barriers_limit_occupancy_from_sm_90_on() {
     let blocks = |preset, id| {
         let kernel = kernel(1, 1, |_, _| vec![op("BAR.SYNC", &[], &[]).immediates(&[id])]);
-        replay(&warpline_sim_core::Gpu::preset(preset).unwrap(), &kernel).occupancy.blocks
+        let gpu = Gpu::preset(preset).unwrap();
+        let blocks = replay(&gpu, &kernel).occupancy.blocks;
+        // Sampling and the warming of L2 go by this size of a wave.
+        let wave = gpu.resident_blocks(BlockNeeds::of(&kernel.launch, named_barriers(&kernel.code)));
+        assert_eq!(wave, u64::from(blocks) * number(&gpu, "sm.count"));
+        blocks
     };
     assert_eq!([blocks("h100", 0), blocks("h100", 15), blocks("a100", 15), blocks("rtx5090", 3)], [32, 4, 32, 6]);
 }

@@ -2,7 +2,7 @@
 
 use warpline_parser::{Command, CopyKind, Kernel, StreamId};
 use warpline_sim_core::Counter::*;
-use warpline_sim_core::{Counter, End, Simulator};
+use warpline_sim_core::{BlockNeeds, Counter, End, Simulator};
 
 use crate::build::*;
 
@@ -94,7 +94,8 @@ fn each_ideal_key_takes_away_its_own_cost() {
     assert_eq!(with("ideal.coalescing"), [31, 4, 4, 0]);
     assert_eq!(with("ideal.l1"), [31, 32, 0, 0]);
     assert_eq!(with("ideal.l2"), [31, 32, 32, 32]);
-    let blocks = ["false", "true"].map(|ideal| gpu(&[("ideal.occupancy", ideal)]).blocks_per_sm(256, 128, 100 << 10));
+    let needs = BlockNeeds { threads: 256, registers: 128, shared_bytes: 100 << 10, ..BlockNeeds::default() };
+    let blocks = ["false", "true"].map(|ideal| gpu(&[("ideal.occupancy", ideal)]).blocks_per_sm(needs));
     assert_eq!(blocks, [2, 8]);
 }
 

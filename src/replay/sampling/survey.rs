@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use std::ops::Range;
 
 use warpline_parser::{Command, Kernel, Result, Touched, Trace, scan_touched};
-use warpline_sim_core::Gpu;
+use warpline_sim_core::{BlockNeeds, Gpu, named_barriers};
 use warpline_tracer::sample::{Overlap, choose_waves, has_independent_waves, probes};
 
 use super::warmth::{L2, LINE_BYTES};
@@ -45,24 +45,18 @@ pub(super) fn survey(trace: Trace, gpu: &Gpu, one_at_a_time: bool) -> Result<Vec
     // The launches from this one on may still run, and have not been found to overlap.
     let (mut overlap, mut first_pending) = (Overlap::default(), 0);
     let mut completes_lines = HashMap::new();
-    let sms = u64::from(gpu.device_properties().sms);
     for command in trace {
         let command = command?;
         if let Command::Launch(kernel @ Kernel { launch, code, blocks }) = &command {
-            let (threads, next) = (launch.block.volume() as u32, functions.len());
+            let next = functions.len();
             let key = (code.name.clone(), code.instructions.len(), launch.block, launch.cluster, launch.shared_bytes);
-            let &mut (function, has_independent_waves) =
-                functions.entry(key).or_insert_with(|| (next, has_independent_waves(launch, code)));
-            let per_sm = gpu.blocks_per_sm_with_carveout(
-                threads,
-                launch.registers,
-                launch.shared_bytes,
-                launch.carveout_percent,
-            );
+            let &mut (function, has_independent_waves, barriers) = functions
+                .entry(key)
+                .or_insert_with(|| (next, has_independent_waves(launch, code), named_barriers(code)));
             let overlaps_the_last = launch.parent.is_some() || launch.is_programmatic;
             launches.last_mut().into_iter().for_each(|last| last.is_entangled |= overlaps_the_last);
             let is_sampled = launch.sampled_from.is_some();
-            let wave = (sms * u64::from(per_sm)).max(1);
+            let wave = gpu.resident_blocks(BlockNeeds::of(launch, barriers)).max(1);
             let mut shares_lines = false;
             if has_independent_waves
                 && choose_waves(launch.grid.volume(), wave, 0.0).is_some()

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 use warpline_parser::{Batch, Dim3, KernelWriter, Launch, LaunchScan, Recorded, StreamId};
+use warpline_sim_core::BlockNeeds;
 
 use super::{Answer, Context, Current, Failure, Host, Status, StreamAttributes};
 use crate::cpu::executor::{
@@ -73,11 +74,13 @@ impl Context {
         if dynamic_shared_bytes > self.settings(kernel).max_dynamic_shared_bytes.into() {
             return 0;
         }
-        let shared_bytes = kernel.static_shared_bytes.saturating_add(dynamic_shared_bytes as u32);
-        let carveout_percent = self.carveout_percent(kernel);
-        let blocks =
-            self.device.gpu.blocks_per_sm_with_carveout(threads, kernel.info.registers, shared_bytes, carveout_percent);
-        blocks.min(self.device.gpu.blocks_by_barriers(kernel.info.barriers))
+        self.device.gpu.blocks_per_sm(BlockNeeds {
+            threads: threads.into(),
+            registers: kernel.info.registers,
+            shared_bytes: kernel.static_shared_bytes.saturating_add(dynamic_shared_bytes as u32),
+            carveout_percent: self.carveout_percent(kernel),
+            barriers: kernel.info.barriers,
+        })
     }
 
     /// The grid for a launch, unless CUDA would refuse it.
@@ -113,15 +116,13 @@ impl Context {
             return refuse(Status::InvalidValue, format!("exceeds its launch bound of {max_threads} threads"));
         }
         let Launch { registers, shared_bytes, .. } = grid.launch;
-        let per_sm = gpu.blocks_per_sm_with_carveout(block.volume() as u32, registers, shared_bytes, carveout_percent);
+        let per_sm = gpu.blocks_per_sm(BlockNeeds { carveout_percent, ..grid.block_needs() });
         if per_sm == 0 {
             let needs = format!("{registers} registers for each thread and {shared_bytes} shared bytes");
             return refuse(Status::LaunchOutOfResources, format!("does not fit on an SM, with {needs}"));
         }
         let ranks = cluster.map_or(1, |shape| shape.volume() as u32);
-        let resident = u64::from(
-            self.device.resident_clusters(per_sm.min(gpu.blocks_by_barriers(kernel.info.barriers)), ranks) * ranks,
-        );
+        let resident = u64::from(self.device.resident_clusters(per_sm, ranks) * ranks);
         (grid.launch.cluster, grid.launch.is_programmatic) = (cluster, attributes.hints.is_programmatic);
         if let Some(shape) = cluster {
             if !grid.has_whole_clusters() {
@@ -198,7 +199,7 @@ impl Current<'_, '_> {
         grid.launch.ranges = ranges::parse(&self.context.ranges);
         let is_whole = if self.recorder.announce(&mut grid.launch, &grid.kernel.name) {
             let sample = self.recorder.sampler.as_mut().and_then(|sampler| {
-                let blocks = sampler.blocks(&grid.launch, &program.code, device.resident_blocks(&grid.launch));
+                let blocks = sampler.blocks(&grid.launch, &program.code, device.resident_blocks(&grid));
                 blocks.filter(|_| !device.modules[grid.kernel.module].has_device_launches())
             });
             let run = |writer: &mut KernelWriter<'_>| match sample {
@@ -210,10 +211,8 @@ impl Current<'_, '_> {
             self.recorder.record(&grid.launch, &program.code, &gpu, run)?
         } else {
             self.context.unrecorded_launches += 1;
-            let (footprint, resident) = (
-                self.recorder.footprint(u64::from(device.properties.l2_kib) << 10),
-                device.resident_blocks(&grid.launch),
-            );
+            let (footprint, resident) =
+                (self.recorder.footprint(u64::from(device.properties.l2_kib) << 10), device.resident_blocks(&grid));
             let mut scan = footprint.map(|footprint| footprint.add_launch(&grid.launch, &program.code, resident));
             matches!(execute(device, &grid, &program, scan.as_mut(), self.host, &notifier)?, KernelEnd::Whole(_))
         };

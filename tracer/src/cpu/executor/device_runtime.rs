@@ -232,7 +232,7 @@ impl Device {
         let Launch { grid: blocks, block, shared_bytes, .. } = grid.launch;
         let is_valid =
             grid.has_valid_shape(&self.properties) && shared_bytes <= self.properties.default_shared_bytes_per_block;
-        if !is_valid || !grid.has_whole_clusters() || self.resident_blocks(&grid.launch) == 0 {
+        if !is_valid || !grid.has_whole_clusters() || self.resident_blocks(&grid) == 0 {
             let name = brief_name(&kernel.name);
             return Err(caller
                 .fault(format_args!("launches {name}<<<{blocks}, {block}, {shared_bytes}>>>, which no GPU can run")));

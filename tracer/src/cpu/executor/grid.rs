@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use warpline_parser::{Dim3, Launch};
-use warpline_sim_core::DeviceProperties;
+use warpline_sim_core::{BlockNeeds, DeviceProperties};
 
 use super::Kernel;
 use crate::cpu::machine::{LOCAL_BASE, SHARED_BASE};
@@ -36,6 +36,10 @@ impl Grid {
         launch.parameter_bytes = parameters.len() as u32;
         (launch.shared_base, launch.local_base) = (SHARED_BASE, LOCAL_BASE);
         Self { kernel, launch, parameters, is_cooperative: false }
+    }
+
+    pub(crate) fn block_needs(&self) -> BlockNeeds {
+        BlockNeeds::of(&self.launch, self.kernel.info.barriers)
     }
 
     pub(crate) fn has_whole_clusters(&self) -> bool {

@@ -36,7 +36,6 @@ pub(super) use module::{Kernel, Module};
 pub(super) use program::Program;
 use rustc_hash::FxHashMap;
 pub(super) use sink::{SampleSink, Sink};
-use warpline_parser::Launch;
 use warpline_sim_core::{DeviceProperties, Gpu};
 
 use super::machine::{Memory, OutOfMemory, Textures};
@@ -81,12 +80,9 @@ impl Device {
         })
     }
 
-    /// How many blocks of a launch the GPU holds at once.
-    pub(super) fn resident_blocks(&self, launch: &Launch) -> u64 {
-        let &Launch { block, registers, shared_bytes, carveout_percent, .. } = launch;
-        let per_sm =
-            self.gpu.blocks_per_sm_with_carveout(block.volume() as u32, registers, shared_bytes, carveout_percent);
-        let ranks = launch.blocks_per_cluster();
+    /// How many blocks of a grid the GPU holds at once.
+    pub(super) fn resident_blocks(&self, grid: &Grid) -> u64 {
+        let (per_sm, ranks) = (self.gpu.blocks_per_sm(grid.block_needs()), grid.launch.blocks_per_cluster());
         u64::from(self.resident_clusters(per_sm, ranks as u32)) * ranks
     }
 

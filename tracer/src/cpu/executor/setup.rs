@@ -37,7 +37,7 @@ impl<'a> Setup<'a> {
     ) -> Self {
         let (launch, footprint) = (&grid.launch, Footprint::of(grid, device));
         let (ranks, room) = (launch.blocks_per_cluster(), Location::SCRATCH_BYTES / footprint.bytes().max(1));
-        let max_resident = (device.resident_blocks(launch).min(room) / ranks).max(1) * ranks;
+        let max_resident = (device.resident_blocks(grid).min(room) / ranks).max(1) * ranks;
         // The warps of each scheduler, if all that can be resident are running.
         let blocks_per_sm = launch.grid.volume().min(max_resident).div_ceil(device.properties.sms.into());
         let sub_cores = device.gpu.number("sm.sub_cores").unwrap_or(1.0) as u64;
