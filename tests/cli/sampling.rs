@@ -79,6 +79,16 @@ fn a_grid_whose_waves_write_parts_of_the_same_lines_is_replayed_whole() {
 }
 
 #[test]
+fn the_jump_to_a_stretch_leaves_running_blocks_their_partly_written_sectors() {
+    let (capture, small) = (capture(&[], ["words", "6"]), ["--set=sm.count=4", "--set=l2.size_kib=320"]);
+    let [full, sampled] = [&[][..], &["--sample"]].map(|more| results(&capture.path(), &[&small, more].concat()));
+    assert_estimates(&sampled, &full);
+    // The kernel reads nothing but its code.
+    let reads = |results: &Value| kernels(results)[0]["counters"]["dram__sectors_read.sum"].as_u64().unwrap();
+    assert!(reads(&full) < 1000 && reads(&sampled) < 1000, "{} {}", reads(&full), reads(&sampled));
+}
+
+#[test]
 fn a_sampled_capture_of_such_a_grid_has_a_caveat() {
     let sampled = results(&capture(&["--sample"], ["halves", "44"]).path(), &["--sample"]);
     assert!(kernels(&sampled)[0]["caveats"].to_string().contains("parts of the same lines"), "{}", sampled["caveats"]);

@@ -30,6 +30,12 @@ __global__ void halves(float* to) {
     to[(line * 32 + blockIdx.x / half * 16 + threadIdx.x % 16) % ELEMENTS] = churn(line, 64);
 }
 
+// The eight warps of a block fill its sectors together, each with one word, and some do so much later than others.
+__global__ void words(float* to) {
+    const int warp = threadIdx.x / 32, sector = blockIdx.x * 32 + threadIdx.x % 32;
+    to[(sector * 8 + warp) % ELEMENTS] = churn(sector, 4 + 16 * warp);
+}
+
 int main(int argc, char** argv) {
     const std::string mode = argc > 2 ? argv[1] : "";
     const int scale = argc > 2 ? atoi(argv[2]) : 0;
@@ -47,12 +53,15 @@ int main(int argc, char** argv) {
         growing<<<700 * scale, THREADS>>>(a, b);
     } else if (mode == "halves") {
         halves<<<800 * scale, THREADS>>>(b);
+    } else if (mode == "words") {
+        words<<<800 * scale, THREADS>>>(b);
     } else if (mode == "two_streams") {
         cudaStream_t streams[2];
         for (cudaStream_t& stream : streams) cudaStreamCreate(&stream);
         for (int launch = 0; launch < 20 * scale; launch++) relax<<<16, THREADS, 0, streams[launch % 2]>>>(a, b, 200);
     } else {
-        return fprintf(stderr, "usage: long_runs unequal_grids|unequal_loops|growing|halves|two_streams SCALE\n"), 2;
+        fprintf(stderr, "usage: long_runs unequal_grids|unequal_loops|growing|halves|words|two_streams SCALE\n");
+        return 2;
     }
     return cudaDeviceSynchronize();
 }

@@ -6,7 +6,6 @@ use super::programmatic::HostLaunch;
 use super::streams::CommandId;
 use crate::Error;
 use crate::base::Cycle;
-use crate::memory::Readers;
 
 const UNKNOWN_CACHES: &str = "launches before it were skipped, and the trace does not say what they left in L2, so it \
     may miss more often than in a whole run";
@@ -32,7 +31,7 @@ impl Chip<'_> {
                     self.observer.event(event, cycles as f64 / (self.options.gpu.parameters.sm.clock_mhz * 1e6));
                 }
                 Task::Skipped(_) if self.options.cold => {}
-                Task::Skipped(touched) => memory.warm(&touched, Readers::Many),
+                Task::Skipped(touched) => memory.skip_launches(&touched),
                 Task::AllocateHost { address, bytes } => memory.regions.allocate_host(address, bytes),
                 Task::FreeHost { address } => memory.regions.free_host(address),
                 Task::SetPersistingL2 { bytes } => memory.set_aside(bytes),

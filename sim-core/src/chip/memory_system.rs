@@ -139,8 +139,25 @@ impl MemorySystem {
         }
     }
 
-    /// Leaves in L2 what skipped launches or blocks used.
-    pub fn warm(&mut self, touched: &[Touched], readers: Readers) {
+    /// Leaves in L2 what skipped launches used.
+    pub fn skip_launches(&mut self, touched: &[Touched]) {
+        self.warm(touched, Readers::Many);
+    }
+
+    /// The same for blocks of a kernel whose other blocks are running.
+    pub fn skip_blocks(&mut self, touched: &[Touched]) {
+        if touched.is_empty() {
+            return;
+        }
+        // Running blocks are about to fill the sectors that they have written in part. If those were evicted now, the
+        // rest of each would have to be completed from DRAM.
+        let partial_writes: Vec<_> = self.stripes.units.iter_mut().map(Stripe::partial_writes).collect();
+        // A missing copy costs one far hit, whereas needless ones would push out lines that blocks still want.
+        self.warm(touched, Readers::One);
+        self.stripes.units.iter_mut().zip(partial_writes).for_each(|(stripe, writes)| stripe.restore(writes));
+    }
+
+    fn warm(&mut self, touched: &[Touched], readers: Readers) {
         let mut later_bytes = 0u64;
         let is_forgotten = |range: &Touched| {
             let earlier = later_bytes;

@@ -53,6 +53,9 @@ pub(super) struct DramAccess {
     pub write: bool,
 }
 
+/// The lines of a slice that have sectors which are written only in part, each with its dirty bytes.
+pub(crate) struct PartialWrites(Vec<(Set, Line, Bytes)>);
+
 /// How long a slice's work takes.
 #[derive(Clone, Copy, Debug)]
 struct Timing {
@@ -298,10 +301,10 @@ impl Slice {
 
     /// Writes to a line whose home this is, without fetching it, and tells whether it was present.
     pub fn write(&mut self, line: Line, spot: Spot, written: Bytes, dram: &mut Vec<DramAccess>) -> bool {
-        if self.is_ideal {
-            return true;
-        }
-        let set = self.tags.set_of(line, spot.set);
+        self.is_ideal || self.write_in_set(self.tags.set_of(line, spot.set), line, written, dram)
+    }
+
+    fn write_in_set(&mut self, set: Set, line: Line, written: Bytes, dram: &mut Vec<DramAccess>) -> bool {
         let allocation = self.tags.for_store(set, line, written, self.stores);
         let Some(Allocation { mut way, was_present, evicted }) = allocation else {
             dram.push(DramAccess { line, sectors: written.sectors(), write: true });
@@ -317,6 +320,25 @@ impl Slice {
         write_back(evicted, dram);
         self.keep_limits(dram);
         was_present
+    }
+
+    pub fn partial_writes(&mut self) -> PartialWrites {
+        let dirty_bytes = |&(set, line): &(Set, Line)| {
+            let way = self.tags.peek(set, line).filter(|way| !way.entry().incomplete().is_empty())?;
+            Some((set, line, way.written().with(Bytes::all_of(way.entry().dirty().among(way.entry().valid())))))
+        };
+        PartialWrites(self.partial_order.iter().filter_map(dirty_bytes).collect())
+    }
+
+    /// Makes those writes again, at no cost, in case their lines have been evicted since.
+    pub fn restore(&mut self, PartialWrites(writes): PartialWrites) {
+        // The lines still have their places in this order.
+        let order = std::mem::take(&mut self.partial_order);
+        self.serve(|| Requester::COPY);
+        for (set, line, bytes) in writes {
+            self.write_in_set(set, line, bytes, &mut Vec::new());
+        }
+        self.partial_order = order;
     }
 
     /// Completes the oldest partly written line, and cleans the oldest dirty one, if there are too many.
@@ -378,6 +400,18 @@ mod tests {
         assert_eq!(misses[1], Miss { lacking: Sectors(0b10), fetch: Sectors::NONE });
         slice.receive(Line(1), Spot::default(), Sectors(0b11), &mut served, &mut Vec::new());
         assert_eq!((served.len(), slice.look_up(&ticket(0b11), Spot::default())), (2, Sectors(0b11)));
+    }
+
+    #[test]
+    fn a_restored_line_is_completed_by_the_rest_of_its_bytes_without_a_read() {
+        let (mut slice, mut dram, spot) = (slice(), Vec::new(), Spot::default());
+        slice.write(Line(1), spot, Bytes([u32::MAX, 0xff, 0, 0]), &mut dram);
+        let saved = slice.partial_writes();
+        (10..18).for_each(|line| slice.fill(Line(line), spot, Sectors::ALL, &mut Vec::new()));
+        assert_eq!(slice.valid(Line(1), spot), Sectors::NONE);
+        slice.restore(saved);
+        slice.write(Line(1), spot, Bytes([0, !0xff, 0, 0]), &mut dram);
+        assert_eq!((slice.valid(Line(1), spot), dram, slice.partial_order.len()), (Sectors(0b11), vec![], 1));
     }
 
     #[test]

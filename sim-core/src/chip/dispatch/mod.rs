@@ -15,7 +15,6 @@ use super::Options;
 use super::running::Running;
 use super::windows::Hardware;
 use crate::base::{BySlot, Cycle, KernelSlot, Port, Ticks};
-use crate::memory::Readers;
 use crate::policy::{BlockChoice, BlockPolicy, Dispatch, Instance, Offer, Patience};
 use crate::program::Loaded;
 use crate::results::BlockSpan;
@@ -232,8 +231,7 @@ impl<'a> Dispatcher<'a> {
         hardware: &mut Hardware<'_>,
     ) {
         let mut send = |sm: usize, at: Cycle, block: Placement| {
-            // A missing copy costs one far hit, whereas needless ones would push out lines that blocks still want.
-            hardware.memory.warm(loaded.kernel.blocks.skipped_before(block.number), Readers::One);
+            hardware.memory.skip_blocks(loaded.kernel.blocks.skipped_before(block.number));
             hardware.send_block(sm, at, block);
         };
         kernel.unplaced.remove(number);

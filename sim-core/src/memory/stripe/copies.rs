@@ -4,7 +4,7 @@ use super::{Event, Stripe};
 use crate::base::{Bytes, Cycle, KernelSlot, Line, Sectors, scatter};
 use crate::cache::Requester;
 use crate::memory::address_map::Spot;
-use crate::memory::slice::DramAccess;
+use crate::memory::slice::{DramAccess, PartialWrites, Slice};
 
 /// Who uses a line, and how.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,6 +68,16 @@ impl Stripe {
             }
         }
         self.write_backs.clear();
+    }
+
+    /// Those of each slice.
+    pub fn partial_writes(&mut self) -> Vec<PartialWrites> {
+        self.catch_up();
+        self.slices.iter_mut().map(Slice::partial_writes).collect()
+    }
+
+    pub fn restore(&mut self, writes: Vec<PartialWrites>) {
+        self.slices.iter_mut().zip(writes).for_each(|(slice, writes)| slice.restore(writes));
     }
 
     /// The requests of copy engines that DRAM has yet to serve.
