@@ -14,6 +14,7 @@ use super::warmth::{L2, LINE_BYTES};
 const LINES_PER_PARTIAL: u64 = 8;
 
 /// What is known of a launch before anything is timed.
+#[cfg_attr(test, derive(Default))]
 pub(super) struct Facts {
     /// Launches of one function with the same block and shared memory have the same number here.
     pub function: usize,

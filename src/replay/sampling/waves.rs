@@ -21,6 +21,11 @@ const PRIOR_DEVIATION: f64 = 0.02;
 
 /// The relative error that all stretches may share, since L2 and the warps' phases are not quite those of the whole grid.
 const COMMON_DEVIATION: f64 = 0.02;
+/// The same for stretches of one wave, which never runs without distant blocks beside it.
+const COMMON_DEVIATION_OF_SINGLE_WAVES: f64 = 0.04;
+
+/// Blocks are alike if their instructions differ from the grid's mean by no more than this part.
+const TOLERATED_DIFFERENCE: f64 = 0.05;
 
 /// How many waves before a stretch are read for their addresses. Reading them takes a fraction of timing one.
 const WAVES_READ: u64 = 6;
@@ -55,7 +60,7 @@ impl Waves {
     pub(super) fn choose(kernel: &Kernel, facts: &Facts, share: f64, l2_bytes: u64) -> Result<Option<Self>> {
         let chosen = match kernel.launch.sampled_from {
             Some(_) => facts.can_be_timed.then(|| recorded_stretches(&*kernel.blocks)).transpose()?,
-            None => facts.stretches(share),
+            None => facts.stretches(share).map(|chosen| pair_if_alike(chosen, kernel, facts)).transpose()?,
         };
         let Some(chosen) = chosen else { return Ok(None) };
         let (mut stretches, mut first) = (Vec::<Stretch>::new(), 0);
@@ -97,7 +102,9 @@ impl Waves {
         let for_extra_instructions = slope * (instructions - blocks * typical.instructions);
         let variance_of_mean = variance(&points, slope, PRIOR_DEVIATION) / points.len().max(1) as f64;
         let left_out = (blocks * typical.cycles + for_extra_instructions).max(0.0);
-        let doubts = [COMMON_DEVIATION * left_out, for_extra_instructions / 4.0];
+        let are_single_waves = inner.iter().all(|stretch| stretch.blocks() <= self.wave);
+        let common_deviation = if are_single_waves { COMMON_DEVIATION_OF_SINGLE_WAVES } else { COMMON_DEVIATION };
+        let doubts = [common_deviation * left_out, for_extra_instructions / 4.0];
         Uncertain {
             cycles: timed.cycles as f64 + left_out,
             variance: blocks.powi(2) * variance_of_mean + doubts.iter().map(|doubt| doubt * doubt).sum::<f64>(),
@@ -107,6 +114,35 @@ impl Waves {
     fn stretch_of(&self, n: u64) -> &Stretch {
         &self.stretches[self.stretches.partition_point(|stretch| stretch.first <= n) - 1]
     }
+}
+
+/// Joins single waves into half as many stretches of two, if the grid's blocks are alike. Few places are then enough,
+/// and a wave that runs only beside distant ones can spread its accesses over L2 quite differently.
+fn pair_if_alike(chosen: Vec<Range<u64>>, kernel: &Kernel, facts: &Facts) -> Result<Vec<Range<u64>>> {
+    let [first, inner @ .., last] = &chosen[..] else { return Ok(chosen) };
+    let mean = facts.warp_instructions as f64 / facts.blocks as f64;
+    for stretch in inner {
+        if stretch.end - stretch.start > facts.wave
+            || (warp_instructions_of(kernel, stretch.start)? as f64 - mean).abs() > TOLERATED_DIFFERENCE * mean
+        {
+            return Ok(chosen);
+        }
+    }
+    let join = |pair: &[Range<u64>]| {
+        let start = pair[0].start.midpoint(pair[pair.len() - 1].start) / facts.wave * facts.wave;
+        start..start + pair.len() as u64 * facts.wave
+    };
+    Ok([first.clone()].into_iter().chain(inner.chunks(2).map(join)).chain([last.clone()]).collect())
+}
+
+fn warp_instructions_of(kernel: &Kernel, block: u64) -> Result<u64> {
+    let (mut batch, mut count) = (Batch::default(), 0);
+    for mut warp in kernel.blocks.open(block)?.warps {
+        while warp.read_more(&mut batch)? {
+            count += batch.warp_instructions();
+        }
+    }
+    Ok(count)
 }
 
 /// The last `bytes` that the blocks between two recorded ones use. The latest of those blocks are read, if the trace has
@@ -192,12 +228,27 @@ mod tests {
 
     use super::*;
 
+    /// The first launch of the sample, which has 528 blocks that do the same work.
+    fn transpose() -> Kernel {
+        let trace = Trace::open(concat!(env!("CARGO_MANIFEST_DIR"), "/trace-samples/traces/transpose.wtrace")).unwrap();
+        trace.flatten().find_map(|command| if let Command::Launch(it) = command { Some(it) } else { None }).unwrap()
+    }
+
+    #[test]
+    fn single_waves_are_paired_only_if_their_blocks_do_as_much_as_the_mean_one() {
+        let (kernel, singles) = (transpose(), [0..10, 100..110, 200..210, 300..310, 510..528]);
+        let chosen = |times: u64| {
+            let warp_instructions = times * kernel.blocks.warp_instructions();
+            let facts = Facts { blocks: 528, wave: 10, warp_instructions, ..Facts::default() };
+            pair_if_alike(singles.to_vec(), &kernel, &facts).unwrap()
+        };
+        assert_eq!(chosen(1), [0..10, 150..170, 300..310, 510..528]);
+        assert_eq!(chosen(2), singles);
+    }
+
     #[test]
     fn a_gap_ends_with_what_its_last_waves_use_unless_one_of_them_takes_half_of_l2() {
-        let trace = Trace::open(concat!(env!("CARGO_MANIFEST_DIR"), "/trace-samples/traces/transpose.wtrace")).unwrap();
-        let kernel =
-            trace.flatten().find_map(|command| if let Command::Launch(it) = command { Some(it) } else { None });
-        let (kernel, wave) = (kernel.unwrap(), 10);
+        let (kernel, wave) = (transpose(), 10);
         let size = |ranges: &[Touched]| ranges.iter().map(|range| range.bytes).sum::<u64>();
         // Each block reads a tile of 4 KiB, and writes one.
         let latest = scan_touched(&kernel, 440..500, wave, 1 << 20).unwrap();
