@@ -37,6 +37,11 @@ impl Entry {
         self.dirty().without(self.valid())
     }
 
+    /// The sectors that are dirty and have all their bytes.
+    pub fn wholly_dirty(self) -> Sectors {
+        self.dirty().among(self.valid())
+    }
+
     #[inline]
     pub(super) fn holds(word: u64, line: Line) -> bool {
         word >> 15 == line.0 << 1 | 1

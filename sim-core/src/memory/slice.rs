@@ -292,7 +292,7 @@ impl Slice {
     #[inline]
     pub fn finish_atomic(&mut self, line: Line, spot: Spot, sectors: Sectors, dram: &mut Vec<DramAccess>) {
         // The read has just used the line, so if that is dirty already there is nothing more to do.
-        let is_done = |entry: Entry| sectors.without(entry.dirty().among(entry.valid())).is_empty();
+        let is_done = |entry: Entry| sectors.without(entry.wholly_dirty()).is_empty();
         if !self.tags.peek(self.tags.set_of(line, spot.set), line).is_some_and(|way| is_done(way.entry())) {
             self.tags.serve_again();
             self.write(line, spot, Bytes::all_of(sectors), dram);
@@ -325,7 +325,7 @@ impl Slice {
     pub fn partial_writes(&mut self) -> PartialWrites {
         let dirty_bytes = |&(set, line): &(Set, Line)| {
             let way = self.tags.peek(set, line).filter(|way| !way.entry().incomplete().is_empty())?;
-            Some((set, line, way.written().with(Bytes::all_of(way.entry().dirty().among(way.entry().valid())))))
+            Some((set, line, way.written().with(Bytes::all_of(way.entry().wholly_dirty()))))
         };
         PartialWrites(self.partial_order.iter().filter_map(dirty_bytes).collect())
     }
